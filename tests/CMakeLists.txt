@@ -1,0 +1,13 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+
+add_library(test_oracle STATIC support/oracle.c)
+target_link_libraries(test_oracle PUBLIC m)
+
+foreach(part reduce unit library command model)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
