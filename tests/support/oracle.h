@@ -16,4 +16,8 @@ void oracle_fill(void *buffer, size_t count, hocket_dtype dtype, uint64_t seed);
 void oracle_reduce(void *out, const void *const *sources, int source_count, size_t count, hocket_dtype dtype,
                    hocket_op op);
 
+/* Between the bits of a real floating-point type and their value. Encoding rounds as a reduction does. */
+double oracle_decode(hocket_dtype dtype, uint64_t bits);
+uint64_t oracle_encode(hocket_dtype dtype, double value);
+
 #endif

@@ -1,0 +1,147 @@
+/* Defines one whole kernel set. The including file supplies:
+ *
+ *   VECTOR_BYTES   the width of its vectors
+ *   SET, SET_NAME  the hk_kernels to define, and its name
+ *   NARROWER_SET   the set that takes buffers shorter than a vector; the portable set has none
+ *   widen_f16 and narrow_f16, which formats.h declares */
+#include "reduce/loops.h"
+#include "reduce/scalar.h"
+#include "reduce/sets.h"
+
+#ifdef NARROWER_SET
+#define FOLD_SHORT(type, op, recipe, bytes) \
+    NARROWER_SET.fold[HOCKET_##type][HOCKET_##op](out, copy, sources, source_count, count)
+#else
+#define FOLD_SHORT(type, op, recipe, bytes) fold_short(recipe, out, copy, sources, source_count, bytes)
+#endif
+
+#define FOLD_PARAMETERS void *out, void *copy, const void *const *sources, int source_count, size_t count
+
+#define NAMED_KERNEL(name, type, op, combine, block_vectors)                                                 \
+    static const recipe recipe_##type##_##op = {&formats[HOCKET_##type], combine, HOCKET_##op == HOCKET_AVG, \
+                                                block_vectors};                                              \
+    static __attribute__((noinline)) void name(FOLD_PARAMETERS)                                              \
+    {                                                                                                        \
+        size_t bytes = count * formats[HOCKET_##type].element_bytes;                                         \
+        if (bytes < sizeof(vector))                                                                          \
+            FOLD_SHORT(type, op, &recipe_##type##_##op, bytes);                                              \
+        else                                                                                                 \
+            fold_long(&recipe_##type##_##op, out, copy, sources, source_count, bytes);                       \
+    }
+
+#define KERNEL(type, op, combine) NAMED_KERNEL(type##_##op, type, op, combine, 1)
+
+/* Spends code on speed: an unrolled loop, and another for two sources that keeps them in registers. */
+#define HOT_KERNEL(type, op, combine)                                                                        \
+    NAMED_KERNEL(general_##type##_##op, type, op, combine, MAX_BLOCK_VECTORS)                                \
+    static void type##_##op(FOLD_PARAMETERS)                                                                 \
+    {                                                                                                        \
+        size_t bytes = count * formats[HOCKET_##type].element_bytes;                                         \
+        if (bytes < sizeof(vector))                                                                          \
+            FOLD_SHORT(type, op, &recipe_##type##_##op, bytes);                                              \
+        else if (source_count == 2)                                                                          \
+            fold_long(&recipe_##type##_##op, out, copy, (const void *[]){sources[0], sources[1]}, 2, bytes); \
+        else                                                                                                 \
+            general_##type##_##op(out, copy, sources, source_count, count);                                  \
+    }
+
+/* Treats each element as several of a smaller type. */
+#define SPLIT_KERNEL(type, op, piece_type, pieces)                           \
+    static void type##_##op(FOLD_PARAMETERS)                                 \
+    {                                                                        \
+        piece_type##_##op(out, copy, sources, source_count, (pieces)*count); \
+    }
+
+#define INTEGER_KERNELS(bits)               \
+    KERNEL(U##bits, SUM, add_u##bits)       \
+    KERNEL(U##bits, PROD, multiply_u##bits) \
+    KERNEL(U##bits, MIN, min_u##bits)       \
+    KERNEL(U##bits, MAX, max_u##bits)       \
+    KERNEL(I##bits, MIN, min_i##bits)       \
+    KERNEL(I##bits, MAX, max_i##bits)
+
+#define BITWISE_KERNELS(bits)                   \
+    SPLIT_KERNEL(U##bits, BAND, U8, (bits) / 8) \
+    SPLIT_KERNEL(U##bits, BOR, U8, (bits) / 8)  \
+    SPLIT_KERNEL(U##bits, BXOR, U8, (bits) / 8)
+
+#define FLOAT_KERNELS(type, accumulator, SUM_KERNEL) \
+    SUM_KERNEL(type, SUM, add_##accumulator)         \
+    SUM_KERNEL(type, AVG, add_##accumulator)         \
+    KERNEL(type, PROD, multiply_##accumulator)       \
+    KERNEL(type, MIN, min_##accumulator)             \
+    KERNEL(type, MAX, max_##accumulator)
+
+INTEGER_KERNELS(8)
+INTEGER_KERNELS(16)
+INTEGER_KERNELS(32)
+INTEGER_KERNELS(64)
+KERNEL(U8, BAND, bit_and_u8)
+KERNEL(U8, BOR, bit_or_u8)
+KERNEL(U8, BXOR, bit_xor_u8)
+BITWISE_KERNELS(16)
+BITWISE_KERNELS(32)
+BITWISE_KERNELS(64)
+FLOAT_KERNELS(F16, f32, HOT_KERNEL)
+FLOAT_KERNELS(BF16, f32, HOT_KERNEL)
+FLOAT_KERNELS(F32, f32, HOT_KERNEL)
+FLOAT_KERNELS(F64, f64, HOT_KERNEL)
+FLOAT_KERNELS(F8E4M3, f32, KERNEL)
+FLOAT_KERNELS(F8E5M2, f32, KERNEL)
+KERNEL(BOOL, BAND, bit_and_u8)
+KERNEL(BOOL, BOR, bit_or_u8)
+KERNEL(BOOL, BXOR, bit_xor_u8)
+SPLIT_KERNEL(C64, SUM, F32, 2)
+SPLIT_KERNEL(C64, AVG, F32, 2)
+SPLIT_KERNEL(C128, SUM, F64, 2)
+SPLIT_KERNEL(C128, AVG, F64, 2)
+
+/* A copy is a fold of one source. */
+static void copy_twice(void *first, void *second, const void *source, size_t bytes)
+{
+    static const recipe plain = {&formats[HOCKET_U8], bit_or_u8, false, MAX_BLOCK_VECTORS};
+    if (bytes >= sizeof(vector))
+        fold_long(&plain, first, second, &source, 1, bytes);
+    else
+#ifdef NARROWER_SET
+        NARROWER_SET.copy_twice(first, second, source, bytes);
+#else
+        fold_short(&plain, first, second, &source, 1, bytes);
+#endif
+}
+
+/* Rows are in the order of hocket_op: SUM, PROD, MIN, MAX, AVG, BAND, BOR, BXOR. */
+#define INTEGER_ROW(type, bits, average)                                                               \
+    {                                                                                                  \
+        U##bits##_SUM, U##bits##_PROD, type##_MIN, type##_MAX, average, U##bits##_BAND, U##bits##_BOR, \
+            U##bits##_BXOR                                                                             \
+    }
+#define FLOAT_ROW(type)                                             \
+    {                                                               \
+        type##_SUM, type##_PROD, type##_MIN, type##_MAX, type##_AVG \
+    }
+
+const hk_kernels SET = {
+    .name = SET_NAME,
+    .fold =
+        {
+            [HOCKET_I8] = INTEGER_ROW(I8, 8, hk_average_i8),
+            [HOCKET_U8] = INTEGER_ROW(U8, 8, hk_average_u8),
+            [HOCKET_I16] = INTEGER_ROW(I16, 16, hk_average_i16),
+            [HOCKET_U16] = INTEGER_ROW(U16, 16, hk_average_u16),
+            [HOCKET_I32] = INTEGER_ROW(I32, 32, hk_average_i32),
+            [HOCKET_U32] = INTEGER_ROW(U32, 32, hk_average_u32),
+            [HOCKET_I64] = INTEGER_ROW(I64, 64, hk_average_i64),
+            [HOCKET_U64] = INTEGER_ROW(U64, 64, hk_average_u64),
+            [HOCKET_F16] = FLOAT_ROW(F16),
+            [HOCKET_BF16] = FLOAT_ROW(BF16),
+            [HOCKET_F32] = FLOAT_ROW(F32),
+            [HOCKET_F64] = FLOAT_ROW(F64),
+            [HOCKET_F8E4M3] = FLOAT_ROW(F8E4M3),
+            [HOCKET_F8E5M2] = FLOAT_ROW(F8E5M2),
+            [HOCKET_BOOL] = {BOOL_BOR, BOOL_BAND, BOOL_BAND, BOOL_BOR, NULL, BOOL_BAND, BOOL_BOR, BOOL_BXOR},
+            [HOCKET_C64] = {C64_SUM, hk_product_c64, NULL, NULL, C64_AVG},
+            [HOCKET_C128] = {C128_SUM, hk_product_c128, NULL, NULL, C128_AVG},
+        },
+    .copy_twice = copy_twice,
+};
