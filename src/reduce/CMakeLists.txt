@@ -14,3 +14,7 @@ endif()
 
 # The loops are vectorised and unrolled by hand, so -O3 would only add code and compile time.
 target_compile_options(hocket_reduce PRIVATE $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -fno-tree-slp-vectorize)
+if(HOCKET_SANITIZE)
+  # Instrumenting this much inlined code takes over twice as long at -O2 with full debug information.
+  target_compile_options(hocket_reduce PRIVATE -O1 -g1)
+endif()

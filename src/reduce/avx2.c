@@ -16,7 +16,7 @@ static inline vector widen_f16(vector elements, int part)
 
 static inline vector narrow_f16(vector accumulator, int part)
 {
-    __m128i half = _mm256_cvtps_ph((__m256)narrow_f32(accumulator, 0), _MM_FROUND_TO_NEAREST_INT);
+    __m128i half = _mm256_cvtps_ph((__m256)accumulator, _MM_FROUND_TO_NEAREST_INT);
     __m256i zero = _mm256_setzero_si256();
     return (vector)(part == 0 ? _mm256_inserti128_si256(zero, half, 0)
                               : _mm256_inserti128_si256(zero, half, 1));

@@ -16,7 +16,7 @@ static inline vector widen_f16(vector elements, int part)
 
 static inline vector narrow_f16(vector accumulator, int part)
 {
-    __m256i half = _mm512_cvtps_ph((__m512)narrow_f32(accumulator, 0), _MM_FROUND_TO_NEAREST_INT);
+    __m256i half = _mm512_cvtps_ph((__m512)accumulator, _MM_FROUND_TO_NEAREST_INT);
     __m512i zero = _mm512_setzero_si512();
     return (vector)(part == 0 ? _mm512_inserti64x4(zero, half, 0) : _mm512_inserti64x4(zero, half, 1));
 }

@@ -17,6 +17,7 @@ typedef struct format {
     vector (*widen)(vector elements, int part);
     vector (*narrow)(vector accumulator, int part);
     vector (*divide)(vector accumulator, int count);
+    vector (*canonical)(vector elements); /* NULL if narrowing leaves no other NaN */
 } format;
 
 #define F32_SIGN 0x80000000u
@@ -37,21 +38,6 @@ static inline vector widen_bool(vector elements, int part)
     return (vector)(((u8_lanes)elements != 0) & 1);
 }
 
-static inline vector narrow_f32(vector accumulator, int part)
-{
-    (void)part;
-    f32_lanes value = (f32_lanes)accumulator;
-    return CHOOSE(value != value, splat(F32_NAN), value); // NOLINT(misc-redundant-expression): finds NaNs
-}
-
-static inline vector narrow_f64(vector accumulator, int part)
-{
-    (void)part;
-    f64_lanes value = (f64_lanes)accumulator;
-    u64_lanes canonical = (u64_lanes){0} + F64_NAN;
-    return CHOOSE(value != value, canonical, value); // NOLINT(misc-redundant-expression): finds NaNs
-}
-
 /* Rounds to nearest even at bit `dropped`. The bits below it are left as junk. */
 ALWAYS_INLINE vector round_bits(vector bits, int dropped)
 {
@@ -63,9 +49,10 @@ static inline vector widen_bf16(vector elements, int part)
     return part == 0 ? elements << 16 : elements & 0xffff0000;
 }
 
+/* Rounding cannot carry out of a NaN: one made from bf16 operands has zeros in its low half. */
 static inline vector narrow_bf16(vector accumulator, int part)
 {
-    vector rounded = round_bits(narrow_f32(accumulator, 0), 16);
+    vector rounded = round_bits(accumulator, 16);
     return part == 0 ? rounded >> 16 : rounded & 0xffff0000;
 }
 
@@ -139,22 +126,52 @@ static inline vector narrow_e5m2(vector accumulator, int part)
 static inline vector widen_f16(vector elements, int part);
 static inline vector narrow_f16(vector accumulator, int part);
 
+/* ---- One NaN for each type ---- */
+
+static inline vector canonical_f32(vector elements)
+{
+    f32_lanes value = (f32_lanes)elements;
+    return CHOOSE(value != value, splat(F32_NAN), value); // NOLINT(misc-redundant-expression): finds NaNs
+}
+
+static inline vector canonical_f64(vector elements)
+{
+    f64_lanes value = (f64_lanes)elements;
+    u64_lanes nan = (u64_lanes){0} + F64_NAN;
+    return CHOOSE(value != value, nan, value); // NOLINT(misc-redundant-expression): finds NaNs
+}
+
+ALWAYS_INLINE vector canonical_16_bit(vector elements, int16_t infinity, int16_t nan)
+{
+    return CHOOSE(((i16_lanes)elements & 0x7fff) > infinity, (i16_lanes){0} + nan, elements);
+}
+
+static inline vector canonical_f16(vector elements)
+{
+    return canonical_16_bit(elements, 0x7c00, 0x7e00);
+}
+
+static inline vector canonical_bf16(vector elements)
+{
+    return canonical_16_bit(elements, 0x7f80, 0x7fc0);
+}
+
 static const format formats[HK_DTYPE_COUNT] = {
-    [HOCKET_I8] = {1, 1, unchanged, unchanged, NULL},
-    [HOCKET_U8] = {1, 1, unchanged, unchanged, NULL},
-    [HOCKET_I16] = {2, 1, unchanged, unchanged, NULL},
-    [HOCKET_U16] = {2, 1, unchanged, unchanged, NULL},
-    [HOCKET_I32] = {4, 1, unchanged, unchanged, NULL},
-    [HOCKET_U32] = {4, 1, unchanged, unchanged, NULL},
-    [HOCKET_I64] = {8, 1, unchanged, unchanged, NULL},
-    [HOCKET_U64] = {8, 1, unchanged, unchanged, NULL},
-    [HOCKET_F16] = {2, 2, widen_f16, narrow_f16, divide_f32},
-    [HOCKET_BF16] = {2, 2, widen_bf16, narrow_bf16, divide_f32},
-    [HOCKET_F32] = {4, 1, unchanged, narrow_f32, divide_f32},
-    [HOCKET_F64] = {8, 1, unchanged, narrow_f64, divide_f64},
-    [HOCKET_F8E4M3] = {1, 4, widen_e4m3, narrow_e4m3, divide_f32},
-    [HOCKET_F8E5M2] = {1, 4, widen_e5m2, narrow_e5m2, divide_f32},
-    [HOCKET_BOOL] = {1, 1, widen_bool, unchanged, NULL},
+    [HOCKET_I8] = {1, 1, unchanged, unchanged, NULL, NULL},
+    [HOCKET_U8] = {1, 1, unchanged, unchanged, NULL, NULL},
+    [HOCKET_I16] = {2, 1, unchanged, unchanged, NULL, NULL},
+    [HOCKET_U16] = {2, 1, unchanged, unchanged, NULL, NULL},
+    [HOCKET_I32] = {4, 1, unchanged, unchanged, NULL, NULL},
+    [HOCKET_U32] = {4, 1, unchanged, unchanged, NULL, NULL},
+    [HOCKET_I64] = {8, 1, unchanged, unchanged, NULL, NULL},
+    [HOCKET_U64] = {8, 1, unchanged, unchanged, NULL, NULL},
+    [HOCKET_F16] = {2, 2, widen_f16, narrow_f16, divide_f32, canonical_f16},
+    [HOCKET_BF16] = {2, 2, widen_bf16, narrow_bf16, divide_f32, canonical_bf16},
+    [HOCKET_F32] = {4, 1, unchanged, unchanged, divide_f32, canonical_f32},
+    [HOCKET_F64] = {8, 1, unchanged, unchanged, divide_f64, canonical_f64},
+    [HOCKET_F8E4M3] = {1, 4, widen_e4m3, narrow_e4m3, divide_f32, NULL},
+    [HOCKET_F8E5M2] = {1, 4, widen_e5m2, narrow_e5m2, divide_f32, NULL},
+    [HOCKET_BOOL] = {1, 1, widen_bool, unchanged, NULL, NULL},
 };
 
 #endif

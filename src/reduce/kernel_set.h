@@ -17,9 +17,9 @@
 
 #define FOLD_PARAMETERS void *out, void *copy, const void *const *sources, int source_count, size_t count
 
-#define NAMED_KERNEL(name, type, op, combine, block_vectors)                                                 \
+#define NAMED_KERNEL(name, type, op, combine, unrolled)                                                      \
     static const recipe recipe_##type##_##op = {&formats[HOCKET_##type], combine, HOCKET_##op == HOCKET_AVG, \
-                                                block_vectors};                                              \
+                                                unrolled};                                                   \
     static __attribute__((noinline)) void name(FOLD_PARAMETERS)                                              \
     {                                                                                                        \
         size_t bytes = count * formats[HOCKET_##type].element_bytes;                                         \
@@ -29,11 +29,11 @@
             fold_long(&recipe_##type##_##op, out, copy, sources, source_count, bytes);                       \
     }
 
-#define KERNEL(type, op, combine) NAMED_KERNEL(type##_##op, type, op, combine, 1)
+#define KERNEL(type, op, combine) NAMED_KERNEL(type##_##op, type, op, combine, false)
 
 /* Spends code on speed: an unrolled loop, and another for two sources that keeps them in registers. */
 #define HOT_KERNEL(type, op, combine)                                                                        \
-    NAMED_KERNEL(general_##type##_##op, type, op, combine, MAX_BLOCK_VECTORS)                                \
+    NAMED_KERNEL(general_##type##_##op, type, op, combine, true)                                             \
     static void type##_##op(FOLD_PARAMETERS)                                                                 \
     {                                                                                                        \
         size_t bytes = count * formats[HOCKET_##type].element_bytes;                                         \
@@ -52,8 +52,8 @@
         piece_type##_##op(out, copy, sources, source_count, (pieces)*count); \
     }
 
-#define INTEGER_KERNELS(bits)               \
-    KERNEL(U##bits, SUM, add_u##bits)       \
+#define INTEGER_KERNELS(bits, SUM_KERNEL)   \
+    SUM_KERNEL(U##bits, SUM, add_u##bits)   \
     KERNEL(U##bits, PROD, multiply_u##bits) \
     KERNEL(U##bits, MIN, min_u##bits)       \
     KERNEL(U##bits, MAX, max_u##bits)       \
@@ -72,10 +72,10 @@
     KERNEL(type, MIN, min_##accumulator)             \
     KERNEL(type, MAX, max_##accumulator)
 
-INTEGER_KERNELS(8)
-INTEGER_KERNELS(16)
-INTEGER_KERNELS(32)
-INTEGER_KERNELS(64)
+INTEGER_KERNELS(8, KERNEL)
+INTEGER_KERNELS(16, KERNEL)
+INTEGER_KERNELS(32, HOT_KERNEL)
+INTEGER_KERNELS(64, HOT_KERNEL)
 KERNEL(U8, BAND, bit_and_u8)
 KERNEL(U8, BOR, bit_or_u8)
 KERNEL(U8, BXOR, bit_xor_u8)
@@ -99,7 +99,7 @@ SPLIT_KERNEL(C128, AVG, F64, 2)
 /* A copy is a fold of one source. */
 static void copy_twice(void *first, void *second, const void *source, size_t bytes)
 {
-    static const recipe plain = {&formats[HOCKET_U8], bit_or_u8, false, MAX_BLOCK_VECTORS};
+    static const recipe plain = {&formats[HOCKET_U8], bit_or_u8, false, true};
     if (bytes >= sizeof(vector))
         fold_long(&plain, first, second, &source, 1, bytes);
     else

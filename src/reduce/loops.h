@@ -11,13 +11,15 @@
 
 #define UNROLLED _Pragma("GCC unroll 4")
 
-enum { MAX_BLOCK_VECTORS = 4 };
+enum { MAX_BLOCK_VECTORS = 4, CACHE_LINE = 64, PREFETCH_BYTES = 256 };
+/* Up to this many sources, the hardware's own prefetching does as well as ours, or better. */
+enum { HARDWARE_STREAMS = 16 };
 
 typedef struct recipe {
     const format *format;
     operation *combine;
     bool averages;
-    int block_vectors; /* how many vectors one turn of the main loop folds */
+    bool unrolled;
 } recipe;
 
 typedef struct running_total {
@@ -46,20 +48,18 @@ ALWAYS_INLINE vector finish(const recipe *r, const running_total *total, int sou
         vector part = r->averages ? r->format->divide(total->part[p], source_count) : total->part[p];
         result |= r->format->narrow(part, p);
     }
-    return result;
+    return r->format->canonical ? r->format->canonical(result) : result;
 }
 
-ALWAYS_INLINE vector fold_vector(const recipe *r, const void *const *sources, int source_count, size_t offset)
+ALWAYS_INLINE void prefetch_ahead(const void *source, size_t offset, size_t bytes)
 {
-    running_total total;
-    start(r, &total, load(sources[0], offset));
-    for (int s = 1; s < source_count; s++)
-        accumulate(r, &total, load(sources[s], offset));
-    return finish(r, &total, source_count);
+    UNROLLED
+    for (size_t line = 0; line < bytes; line += CACHE_LINE)
+        __builtin_prefetch((const char *)source + offset + PREFETCH_BYTES + line);
 }
 
-ALWAYS_INLINE void fold_block(const recipe *r, int vectors, void *out, void *copy, const void *const *sources,
-                              int source_count, size_t offset)
+ALWAYS_INLINE void fold_block(const recipe *r, int vectors, bool prefetches, void *out, void *copy,
+                              const void *const *sources, int source_count, size_t offset)
 {
     running_total totals[MAX_BLOCK_VECTORS];
     vector results[MAX_BLOCK_VECTORS];
@@ -67,6 +67,8 @@ ALWAYS_INLINE void fold_block(const recipe *r, int vectors, void *out, void *cop
     for (int v = 0; v < vectors; v++)
         start(r, &totals[v], load(sources[0], offset + v * sizeof(vector)));
     for (int s = 1; s < source_count; s++) {
+        if (prefetches)
+            prefetch_ahead(sources[s], offset, vectors * sizeof(vector));
         UNROLLED
         for (int v = 0; v < vectors; v++)
             accumulate(r, &totals[v], load(sources[s], offset + v * sizeof(vector)));
@@ -89,16 +91,26 @@ ALWAYS_INLINE void fold_long(const recipe *r, void *out, void *copy, const void 
 {
     /* An output may be a source, so the two ends are read before the middle is written, and stored after. */
     size_t last = bytes - sizeof(vector);
-    vector head = fold_vector(r, sources, source_count, 0);
-    vector tail = fold_vector(r, sources, source_count, last);
+    running_total ends[2];
+    start(r, &ends[0], load(sources[0], 0));
+    start(r, &ends[1], load(sources[0], last));
+    for (int s = 1; s < source_count; s++) {
+        accumulate(r, &ends[0], load(sources[s], 0));
+        accumulate(r, &ends[1], load(sources[s], last));
+    }
+    vector head = finish(r, &ends[0], source_count);
+    vector tail = finish(r, &ends[1], source_count);
     if (last > sizeof(vector)) {
-        size_t block = r->block_vectors * sizeof(vector);
+        int vectors = MAX_BLOCK_VECTORS / r->format->parts; /* more would spill registers */
+        size_t block = vectors * sizeof(vector);
         size_t offset = sizeof(vector) - ((uintptr_t)out % sizeof(vector) & -r->format->element_bytes);
-        if (r->block_vectors > 1)
-            for (; offset + block <= bytes; offset += block)
-                fold_block(r, r->block_vectors, out, copy, sources, source_count, offset);
+        for (; r->unrolled && offset + block <= bytes; offset += block) {
+            /* A prefetch past the end could take a line from a core that is writing it. */
+            bool prefetches = source_count > HARDWARE_STREAMS && offset + PREFETCH_BYTES + block <= bytes;
+            fold_block(r, vectors, prefetches, out, copy, sources, source_count, offset);
+        }
         for (; offset < last; offset += sizeof(vector))
-            fold_block(r, 1, out, copy, sources, source_count, offset);
+            fold_block(r, 1, false, out, copy, sources, source_count, offset);
     }
     store(out, 0, head);
     store(out, last, tail);

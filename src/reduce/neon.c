@@ -15,7 +15,7 @@ static inline vector widen_f16(vector elements, int part)
 
 static inline vector narrow_f16(vector accumulator, int part)
 {
-    float16x4_t half = vcvt_f16_f32((float32x4_t)narrow_f32(accumulator, 0));
+    float16x4_t half = vcvt_f16_f32((float32x4_t)accumulator);
     float16x4_t zero = vcreate_f16(0);
     return (vector)(part == 0 ? vcombine_f16(half, zero) : vcombine_f16(zero, half));
 }

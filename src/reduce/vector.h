@@ -64,7 +64,7 @@ ALWAYS_INLINE void store_ends(char *to, size_t bytes, size_t piece, vector value
 
 /* Loads 1 to 15 bytes as two pieces that may overlap. A piece holds whole elements, and store_short puts
  * each back where it came from. */
-static inline vector load_short(const void *from, size_t bytes)
+ALWAYS_INLINE vector load_short(const void *from, size_t bytes)
 {
     if (bytes >= 8)
         return load_ends(from, bytes, 8);
@@ -73,7 +73,7 @@ static inline vector load_short(const void *from, size_t bytes)
     return bytes >= 2 ? load_ends(from, bytes, 2) : load_ends(from, bytes, 1);
 }
 
-static inline void store_short(void *to, size_t bytes, vector value)
+ALWAYS_INLINE void store_short(void *to, size_t bytes, vector value)
 {
     if (bytes >= 8)
         store_ends(to, bytes, 8, value);

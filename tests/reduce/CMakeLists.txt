@@ -10,10 +10,11 @@ add_executable(test_reduce)
 target_link_libraries(test_reduce PRIVATE reduce_checks hocket_reduce)
 add_test(NAME reduce COMMAND test_reduce)
 
-# The AVX-512 source on any CPU. Inlining its split-up vectors would take minutes to compile.
-add_executable(test_reduce_avx512_stand_in avx512_stand_in/only_set.c ${kernels}/portable.c ${kernels}/scalar.c)
+# The AVX-512 source on any CPU. It is barely optimised, as split-up vectors are slow to compile.
+add_executable(test_reduce_avx512_stand_in avx512_stand_in/only_set.c
+               "$<FILTER:$<TARGET_OBJECTS:hocket_reduce>,INCLUDE,/(portable|scalar)[.]c[.]o$>")
 target_include_directories(test_reduce_avx512_stand_in PRIVATE avx512_stand_in)
-target_compile_options(test_reduce_avx512_stand_in PRIVATE -Og -fno-inline -Wno-psabi)
+target_compile_options(test_reduce_avx512_stand_in PRIVATE -Og -fno-inline -g1 -Wno-psabi)
 target_link_libraries(test_reduce_avx512_stand_in PRIVATE reduce_checks)
 add_test(NAME reduce_avx512_stand_in COMMAND test_reduce_avx512_stand_in)
 
@@ -41,7 +42,7 @@ endif()
 get_directory_property(neon_flags COMPILE_OPTIONS)
 get_target_property(kernel_flags hocket_reduce COMPILE_OPTIONS)
 list(APPEND neon_flags ${kernel_flags})
-list(FILTER neon_flags EXCLUDE REGEX "sanitize|^-g$|^-O|CONFIG")
+list(FILTER neon_flags EXCLUDE REGEX "sanitize|^-[gO]|CONFIG")
 set(neon_sources ${check_sources} neon_main.c ../support/oracle.c ${kernels}/dispatch.c ${kernels}/neon.c
                  ${kernels}/portable.c ${kernels}/scalar.c)
 file(GLOB headers *.h ../support/oracle.h ${kernels}/*.h ${PROJECT_SOURCE_DIR}/include/hocket.h)

@@ -107,9 +107,11 @@ static bool many_sources(void)
 
 static bool pair_on_long_buffers(hocket_dtype dtype, hocket_op op)
 {
+    static const int source_counts[] = {2, 5, 20};
     bool passed = true;
-    for (int source_count = 2; passed && source_count <= 5; source_count += 3) {
-        problem p = problem_create(dtype, op, source_count, 20011 / oracle_size(dtype));
+    for (size_t i = 0; passed && i < LENGTH(source_counts); i++) {
+        problem p =
+            problem_create(dtype, op, source_counts[i], 40022 / source_counts[i] / oracle_size(dtype));
         passed = whole_problem_passes(&p) && trial_passes(&p, (trial){p.count, 1, SEPARATE, 3});
         problem_destroy(&p);
     }

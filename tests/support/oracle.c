@@ -55,7 +55,7 @@ bool oracle_accepts(hocket_dtype dtype, hocket_op op)
     }
 }
 
-/* ---- Bits and values. Both supported architectures are little-endian. ---- */
+/* ---- Bits, which are little-endian, and values ---- */
 
 static uint64_t read_bits(const type *t, const void *buffer, size_t index)
 {
@@ -73,7 +73,7 @@ static void write_bits(const type *t, void *buffer, size_t index, uint64_t bits)
         bytes[i] = (unsigned char)(bits >> 8 * i);
 }
 
-static uint64_t ones(int count)
+static uint64_t ones(unsigned count)
 {
     return count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
 }
