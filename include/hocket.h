@@ -64,6 +64,7 @@ typedef enum hocket_memory { HOCKET_MEMORY_HOST, HOCKET_MEMORY_CUDA, HOCKET_MEMO
 
 #define HOCKET_MAX_HOST_RANKS 256 /* ranks of one communicator on one host */
 #define HOCKET_MAX_LABEL 63       /* bytes in a label, without its terminator */
+#define HOCKET_MAX_BATCH 1048576  /* transfers in one batch */
 #define HOCKET_EAGER_BYTES 65536  /* a send of up to this size may finish before its receive starts */
 #define HOCKET_NEVER 1e300        /* a timeout that does not expire; INFINITY means the same */
 #define HOCKET_UNSET (-1)

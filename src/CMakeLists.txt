@@ -1,0 +1,27 @@
+# An object library, so that unit tests can reach what the version script hides.
+add_library(hocket_core OBJECT
+  api/alloc.c api/collectives.c api/entry.c api/form.c api/init.c api/lifecycle.c api/requests.c
+  api/split.c api/transfers.c api/v_forms.c
+  schedule/choice.c schedule/pairwise.c
+  engine/call.c engine/comm.c engine/diagnosis.c engine/lockstep.c engine/messages.c engine/mismatch.c
+  engine/patterns.c engine/progress.c engine/request.c engine/runner.c engine/service.c engine/watch.c
+  transport/doorbell.c transport/heap.c transport/mail.c transport/shm.c
+  rendezvous/launcher.c rendezvous/meeting.c rendezvous/meeting_guest.c rendezvous/meeting_host.c
+  rendezvous/store.c rendezvous/unix_socket.c rendezvous/venue.c
+  base/copy.c base/cores.c base/descriptor.c base/error.c base/log.c base/secret.c base/settings.c
+  base/text.c base/types.c)
+target_include_directories(hocket_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(hocket_core PRIVATE HK_VERSION="${PROJECT_VERSION}")
+target_compile_options(hocket_core PRIVATE -fno-semantic-interposition -fno-plt)
+
+add_library(hocket SHARED)
+target_link_libraries(hocket PRIVATE hocket_core hocket_reduce Threads::Threads)
+target_include_directories(hocket INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+# nodelete: the service thread and the fork handlers must outlive a dlclose.
+target_link_options(hocket PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hocket.map
+  LINKER:-z,nodelete)
+set_target_properties(hocket PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/hocket.map)
+
+install(TARGETS hocket LIBRARY)
+install(FILES ${PROJECT_SOURCE_DIR}/include/hocket.h TYPE INCLUDE)

@@ -1,0 +1,60 @@
+/* A communicator once it exists: what it is, how it fares, and its end. */
+#include "api/entry.h"
+
+#include <string.h>
+
+int hocket_rank(const hocket_comm *comm)
+{
+    return comm ? comm->rank : -1;
+}
+
+int hocket_size(const hocket_comm *comm)
+{
+    return comm ? comm->size : -1;
+}
+
+const char *hocket_describe(const hocket_comm *comm)
+{
+    return comm ? comm->description : NULL;
+}
+
+hocket_status hocket_comm_status(hocket_comm *comm)
+{
+    return hk_check_comm(comm, "comm_status") ? HOCKET_ERR_ARGUMENT : hk_status_from_outside(comm, -1, NULL);
+}
+
+hocket_status hocket_abort(hocket_comm *comm)
+{
+    if (hk_check_comm(comm, "abort"))
+        return HOCKET_ERR_ARGUMENT;
+    hk_text text = hk_failure_start(HOCKET_ERR_ABORTED);
+    hk_comm_blame(comm, comm->rank);
+    hk_comm_name_rank(comm, &text, comm->rank);
+    hk_text_add(&text, " called hocket_abort");
+    hk_text_copy(hk_last_failure()->data.call, sizeof hk_last_failure()->data.call, "abort");
+    hk_fail_from_outside(comm);
+    return HOCKET_OK;
+}
+
+hocket_status hocket_destroy(hocket_comm *comm)
+{
+    if (comm && comm->fork_count == hk_fork_count)
+        hk_comm_close(comm);
+    return HOCKET_OK;
+}
+
+const char *hocket_last_error(void)
+{
+    return hk_last_failure()->text;
+}
+
+hocket_status hocket_last_failure(hocket_failure *failure)
+{
+    /* A refusal that replaced the failure would destroy what was asked for, so it sets no message. */
+    if (!failure || failure->struct_size <= sizeof failure->struct_size)
+        return HOCKET_ERR_ARGUMENT;
+    size_t bytes = failure->struct_size;
+    memcpy(failure, &hk_last_failure()->data, hk_min(bytes, sizeof *failure));
+    failure->struct_size = bytes;
+    return HOCKET_OK;
+}

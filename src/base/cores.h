@@ -1,0 +1,29 @@
+/* How much CPU this process may use. */
+#ifndef HK_CORES_H
+#define HK_CORES_H
+
+#include <stdint.h>
+
+enum { HK_CORE_WORDS = 64 }; /* 4,096 cores */
+
+typedef struct hk_cores {
+    uint64_t allowed[HK_CORE_WORDS];
+    int32_t quota; /* whole cores that the tightest cgroup grants; INT32_MAX without one */
+} hk_cores;
+
+void hk_cores_read(hk_cores *cores);
+/* `groups` is laid out like /proc/self/cgroup, and `mount` like /sys/fs/cgroup. */
+int32_t hk_cores_quota(const char *groups, const char *mount);
+void hk_cores_merge(hk_cores *into, const hk_cores *other);
+int hk_cores_allowed(const hk_cores *cores);
+
+static inline void hk_cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+#endif

@@ -1,0 +1,263 @@
+#include "base/settings.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/types.h"
+
+#include <locale.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const char *const hk_switch_names[] = {"auto", "on", "off", NULL};
+const char *const hk_backend_names[] = {"auto", "native", "ucc", "mpi", "nccl", "hccl", NULL};
+const char *const hk_algorithm_names[] = {"auto", "one_shot", "two_shot", "pairwise", NULL};
+static const char *const transport_names[] = {"auto", "shm", "tcp", NULL};
+static const char *const log_names[] = {"off", "error", "warn", "info", "debug", NULL};
+
+typedef enum setting_kind { NUMBER, DURATION, CHOICE, TEXT } setting_kind;
+
+typedef struct setting {
+    const char *name;
+    setting_kind kind;
+    size_t offset, bytes;
+    const char *const *choices;
+    int least;
+    const char *config_name; /* of the text field in hocket_config that overrides it */
+    size_t config_offset;
+} setting;
+
+#define FIELD(member) .offset = offsetof(hk_settings, member), .bytes = sizeof(((hk_settings *)0)->member)
+#define CONFIG(member) .config_name = "config." #member, .config_offset = offsetof(hocket_config, member)
+
+static const setting table[] = {
+    {"HOCKET_LOG", CHOICE, FIELD(log), .choices = log_names},
+    {"HOCKET_RANK", NUMBER, FIELD(rank), .least = 0},
+    {"HOCKET_SIZE", NUMBER, FIELD(size), .least = 1},
+    {"HOCKET_STORE", TEXT, FIELD(store), CONFIG(store)},
+    {"HOCKET_SECRET", TEXT, FIELD(secret), CONFIG(secret)},
+    {"HOCKET_TIMEOUT", DURATION, FIELD(timeout)},
+    {"HOCKET_BACKEND", CHOICE, FIELD(backend), .choices = hk_backend_names, CONFIG(backend)},
+    {"HOCKET_TRANSPORT", CHOICE, FIELD(transport), .choices = transport_names, CONFIG(transport)},
+    {"HOCKET_INTERFACE", TEXT, FIELD(interface)},
+    {"HOCKET_HOST_ID", TEXT, FIELD(host_id)},
+    {"HOCKET_RANKS_PER_ROOT", NUMBER, FIELD(ranks_per_root), .least = 1},
+    {"HOCKET_CUSTOM_ALLREDUCE", CHOICE, FIELD(custom_allreduce), .choices = hk_switch_names,
+     CONFIG(custom_allreduce)},
+    {"HOCKET_P2P_CHECK", CHOICE, FIELD(p2p_check), .choices = hk_switch_names},
+    {"HOCKET_ALGORITHM", CHOICE, FIELD(algorithm), .choices = hk_algorithm_names, CONFIG(algorithm)},
+    {"HOCKET_TUNING", TEXT, FIELD(tuning)},
+    {"HOCKET_TRACE", TEXT, FIELD(trace)},
+};
+
+static const char spaces[] = " \t\r\n\v\f";
+
+/* Returns the length of the value without the spaces around it, and moves *value past the leading ones. */
+static size_t trim(const char **value)
+{
+    *value += strspn(*value, spaces);
+    size_t length = strlen(*value);
+    while (length && strchr(spaces, (*value)[length - 1]))
+        length--;
+    return length;
+}
+
+/* Not tolower(), which follows the program's locale. */
+static int lower(char letter)
+{
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+static bool is_word(const char *value, const char *word)
+{
+    size_t length = trim(&value);
+    for (size_t i = 0; i < length; i++)
+        if (lower(value[i]) != word[i])
+            return false;
+    return word[length] == '\0';
+}
+
+static hk_text start_refusal(const char *name, const char *value)
+{
+    hk_text text = hk_failure_start(HOCKET_ERR_ARGUMENT);
+    hk_text_add(&text, "%s is ", name);
+    hk_text_add_quoted(&text, value);
+    hk_text_add(&text, "; it accepts ");
+    return text;
+}
+
+hocket_status hk_parse_int(const char *name, const char *value, int least, int most, int *result)
+{
+    char *rest;
+    long long number = strtoll(value, &rest, 10);
+    if (rest == value || !is_word(rest, "") || number < least || number > most) {
+        hk_text text = start_refusal(name, value);
+        hk_text_add(&text, "a whole number from %d to %d", least, most);
+        return HOCKET_ERR_ARGUMENT;
+    }
+    *result = (int)number;
+    return HOCKET_OK;
+}
+
+static hocket_status parse_duration(const char *name, const char *value, hk_time *result)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"", 1}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
+    if (is_word(value, "never")) {
+        *result = HK_FOREVER;
+        return HOCKET_OK;
+    }
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        return hk_fail_errno("cannot read %s", name);
+    char *unit;
+    double number = strtod_l(value, &unit, plain);
+    freelocale(plain);
+    bool decimal = strspn(value, " \t\r\n+-.0123456789eE") >= (size_t)(unit - value);
+    for (size_t i = 0; i < HK_LENGTH(units); i++)
+        if (decimal && number > 0 && is_word(unit, units[i].name)) {
+            *result = hk_from_seconds(number * units[i].seconds);
+            return HOCKET_OK;
+        }
+    hk_text text = start_refusal(name, value);
+    hk_text_add(&text, "seconds above 0, a time with a unit such as 500ms, 30s, 10m or 2h, or never");
+    return HOCKET_ERR_ARGUMENT;
+}
+
+static hocket_status parse_choice(const char *name, const char *value, const char *const *choices,
+                                  int *result)
+{
+    static const char *const synonyms[][2] = {{"1", "on"},        {"true", "on"},   {"yes", "on"},
+                                              {"0", "off"},       {"false", "off"}, {"no", "off"},
+                                              {"warning", "warn"}};
+    const char *meant = value;
+    for (size_t i = 0; i < HK_LENGTH(synonyms); i++)
+        if (is_word(value, synonyms[i][0]))
+            meant = synonyms[i][1];
+    for (int i = 0; choices[i]; i++)
+        if (is_word(meant, choices[i])) {
+            *result = i;
+            return HOCKET_OK;
+        }
+    hk_text text = start_refusal(name, value);
+    for (int i = 0; choices[i]; i++)
+        hk_text_add(&text, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+    return HOCKET_ERR_ARGUMENT;
+}
+
+static hocket_status parse(hk_settings *settings, const setting *row, const char *name, const char *value)
+{
+    void *field = (char *)settings + row->offset;
+    switch (row->kind) {
+    case NUMBER:
+        return hk_parse_int(name, value, row->least, INT_MAX, field);
+    case DURATION:
+        return parse_duration(name, value, field);
+    case CHOICE:
+        return parse_choice(name, value, row->choices, field);
+    case TEXT:
+        break;
+    }
+    size_t length = trim(&value);
+    if (length >= row->bytes)
+        return hk_refuse("%s is %zu bytes long; it accepts at most %zu", name, length, row->bytes - 1);
+    hk_text_copy(field, length + 1, value);
+    return HOCKET_OK;
+}
+
+static size_t edit_distance(const char *typed, size_t typed_length, const char *known)
+{
+    size_t row[32], length = strlen(known);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 1; i <= typed_length; i++) {
+        size_t diagonal = row[0];
+        row[0] = i;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replace = diagonal + (lower(typed[i - 1]) != lower(known[j - 1]));
+            diagonal = row[j];
+            row[j] = hk_min(replace, hk_min(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+static void warn_of_unknown_names(void)
+{
+    static atomic_bool warned;
+    if (atomic_load(&warned))
+        return;
+    for (char **entry = environ; entry && *entry; entry++) {
+        if (strncmp(*entry, "HOCKET_", strlen("HOCKET_")) != 0)
+            continue;
+        char name[80];
+        hk_text_copy(name, hk_min(sizeof name, strcspn(*entry, "=") + 1), *entry);
+        const char *nearest = table[0].name;
+        for (size_t i = 1; i < HK_LENGTH(table); i++)
+            if (edit_distance(name, strlen(name), table[i].name) < edit_distance(name, strlen(name), nearest))
+                nearest = table[i].name;
+        if (strcmp(name, nearest) != 0) {
+            hk_log(HK_LOG_WARN, -1, "%s is not a setting and is ignored; the nearest one is %s", name,
+                   nearest);
+            atomic_store(&warned, true);
+        }
+    }
+}
+
+static const char *config_text(const hocket_config *config, const setting *row)
+{
+    const char *value =
+        row->config_name ? *(const char *const *)((const char *)config + row->config_offset) : NULL;
+    return value && !is_word(value, "") ? value : NULL;
+}
+
+hocket_status hk_settings_override(hk_settings *settings, const hocket_config *config)
+{
+    if (config->rank < HOCKET_UNSET)
+        return hk_refuse("config.rank is %d; it accepts 0 or more, or HOCKET_UNSET", config->rank);
+    if (config->size < 1 && config->size != HOCKET_UNSET)
+        return hk_refuse("config.size is %d; it accepts 1 or more, or HOCKET_UNSET", config->size);
+    if (isnan(config->timeout) || config->timeout < 0)
+        return hk_refuse("config.timeout is %g; it accepts seconds, HOCKET_NEVER, or 0 for unset",
+                         config->timeout);
+    if (config->rank != HOCKET_UNSET)
+        settings->rank = config->rank;
+    if (config->size != HOCKET_UNSET)
+        settings->size = config->size;
+    if (config->timeout > 0)
+        settings->timeout = hk_from_seconds(config->timeout);
+    for (const setting *row = table; row < table + HK_LENGTH(table); row++) {
+        const char *value = config_text(config, row);
+        hocket_status status = value ? parse(settings, row, row->config_name, value) : HOCKET_OK;
+        if (status)
+            return status;
+    }
+    return HOCKET_OK;
+}
+
+hocket_status hk_settings_read(hk_settings *settings, const hocket_config *config)
+{
+    *settings = (hk_settings){.rank = HOCKET_UNSET,
+                              .size = HOCKET_UNSET,
+                              .ranks_per_root = 128,
+                              .log = HK_LOG_WARN,
+                              .timeout = 600 * HK_SECOND};
+    for (const setting *row = table; row < table + HK_LENGTH(table); row++) {
+        const char *value = getenv(row->name);
+        if (!value || is_word(value, "") || config_text(config, row))
+            continue;
+        hocket_status status = parse(settings, row, row->name, value);
+        if (status)
+            return status;
+    }
+    for (char *letter = settings->host_id; *letter; letter++)
+        *letter = (char)lower(*letter);
+    hk_log_set_level((hk_log_level)settings->log);
+    warn_of_unknown_names();
+    return hk_settings_override(settings, config);
+}

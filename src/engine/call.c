@@ -1,0 +1,78 @@
+#include "engine/call.h"
+
+const hk_kind_facts hk_kinds[HK_BATCH + 1] = {
+    [HK_BARRIER] = {.name = "barrier"},
+    [HK_ALLREDUCE] = {"allreduce", .counted = true, .typed = true, .reduces = true},
+    [HK_REDUCE] = {"reduce", .counted = true, .typed = true, .reduces = true, .rooted = true},
+    [HK_SCAN] = {"scan", .counted = true, .typed = true, .reduces = true},
+    [HK_EXSCAN] = {"exscan", .counted = true, .typed = true, .reduces = true},
+    [HK_BROADCAST] = {"broadcast", .counted = true, .typed = true, .rooted = true},
+    [HK_ALLGATHER] = {"allgather", .counted = true, .typed = true},
+    [HK_ALLGATHERV] = {"allgatherv", .typed = true},
+    [HK_GATHER] = {"gather", .counted = true, .typed = true, .rooted = true},
+    [HK_GATHERV] = {"gatherv", .typed = true, .rooted = true},
+    [HK_SCATTER] = {"scatter", .counted = true, .typed = true, .rooted = true},
+    [HK_SCATTERV] = {"scatterv", .typed = true, .rooted = true},
+    [HK_REDUCE_SCATTER] = {"reduce_scatter", .counted = true, .typed = true, .reduces = true},
+    [HK_REDUCE_SCATTERV] = {"reduce_scatterv", .typed = true, .reduces = true},
+    [HK_ALLTOALL] = {"alltoall", .counted = true, .typed = true},
+    [HK_ALLTOALLV] = {"alltoallv", .typed = true},
+    [HK_SPLIT] = {.name = "split"},
+    [HK_ALLOC] = {.name = "alloc"},
+    [HK_REFUSED] = {.name = "refused"},
+    [HK_SEND] = {"send", .counted = true, .typed = true},
+    [HK_RECV] = {"recv", .counted = true, .typed = true},
+    [HK_BATCH] = {"batch", .counted = true},
+};
+
+/* FNV-1a. */
+uint64_t hk_label_hash(const char *label)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (; *label; label++)
+        hash = (hash ^ (unsigned char)*label) * 0x100000001b3;
+    return hash | 1;
+}
+
+hk_call hk_call_from_fingerprint(hk_fingerprint fingerprint, const char *remark)
+{
+    uint8_t kind = (uint8_t)hk_min((uint8_t)fingerprint.shape, HK_REFUSED);
+    return (hk_call){.kind = kind,
+                     .dtype = (uint8_t)hk_min((uint8_t)(fingerprint.shape >> 8), HK_DTYPE_COUNT - 1),
+                     .op = (uint8_t)hk_min((uint8_t)(fingerprint.shape >> 16), HK_OP_COUNT - 1),
+                     .root = (int)(fingerprint.shape >> 32),
+                     .count = fingerprint.count,
+                     .label = fingerprint.label || kind == HK_REFUSED ? remark : NULL};
+}
+
+static const char *separator(const hk_text *text)
+{
+    return text->data[text->length - 1] == '(' ? "" : ", ";
+}
+
+void hk_call_describe(hk_text *text, const hk_call *call, int tag)
+{
+    const hk_kind_facts *facts = &hk_kinds[call->kind];
+    if (call->kind == HK_REFUSED) {
+        hk_text_add(text, "a call that was refused (%s)", call->label);
+        return;
+    }
+    hk_text_add(text, "%s(", facts->name);
+    if (facts->counted)
+        hk_text_add(text, "count %zu", call->count);
+    if (facts->typed)
+        hk_text_add(text, "%s%s", separator(text), hocket_dtype_name(call->dtype));
+    if (facts->reduces)
+        hk_text_add(text, ", %s", hocket_op_name(call->op));
+    if (facts->rooted)
+        hk_text_add(text, ", root %d", call->root);
+    if (call->kind == HK_RECV && call->root == HOCKET_ANY_SOURCE)
+        hk_text_add(text, ", from any rank, tag %d", tag);
+    else if (call->kind == HK_SEND || call->kind == HK_RECV)
+        hk_text_add(text, ", %s rank %d, tag %d", call->kind == HK_SEND ? "to" : "from", call->root, tag);
+    if (call->label) {
+        hk_text_add(text, "%slabel ", separator(text));
+        hk_text_add_quoted(text, call->label);
+    }
+    hk_text_add(text, ")");
+}

@@ -1,0 +1,143 @@
+#include "engine/comm.h"
+
+#include "base/descriptor.h"
+#include "base/log.h"
+#include "engine/progress.h"
+#include "engine/service.h"
+
+#include <stdlib.h>
+
+hocket_status hk_comm_create(int rank, int size, hocket_comm **created)
+{
+    hocket_comm *comm = calloc(1, sizeof *comm);
+    if (!comm)
+        return hk_fail_errno("cannot allocate memory");
+    comm->rank = rank;
+    comm->size = size;
+    comm->fork_count = hk_fork_count;
+    comm->kernels = hk_kernels_available(0);
+    comm->users = 1;
+    comm->watch.shortest = HK_FOREVER;
+    pthread_mutex_init(&comm->mutex, NULL);
+    hk_list_init(&comm->pending);
+    hk_list_init(&comm->collectives);
+    hk_list_init(&comm->callbacks);
+    hk_shm_plan(&comm->shm, rank, size);
+    hk_messages_init(comm);
+    *created = comm;
+    return HOCKET_OK;
+}
+
+hocket_status hk_comm_attach(hocket_comm *comm, int memory)
+{
+    hocket_status status = hk_service_acquire(&comm->service);
+    if (!status)
+        status =
+            hk_shm_map(&comm->shm, memory, hk_service_socket(comm->service), hk_service_name(comm->service));
+    return status ? status : hk_service_attach(comm);
+}
+
+void hk_comm_free(hocket_comm *comm)
+{
+    hk_messages_destroy(comm);
+    hk_runner_destroy(&comm->runner);
+    hk_heap_destroy(&comm->heap);
+    hk_shm_unmap(&comm->shm);
+    pthread_mutex_destroy(&comm->mutex);
+    free(comm);
+}
+
+/* With this thread's last failure. Nothing moves afterwards, so the inner queues need no tidying. */
+static hocket_status end_requests(hocket_comm *comm)
+{
+    comm->failure = *hk_last_failure();
+    comm->failed = comm->failure.data.status;
+    HK_LIST_EACH(link, &comm->pending)
+        hk_request_finish(HK_ITEM(link, hocket_request, pending), comm->failed);
+    hk_comm_wake_sleepers(comm);
+    return comm->failed;
+}
+
+hocket_status hk_comm_adopt_notice(hocket_comm *comm)
+{
+    hk_failure_adopt(hk_shm_notice(&comm->shm));
+    hk_log(HK_LOG_INFO, comm->rank, "failed: %s", hk_last_failure()->text);
+    return end_requests(comm);
+}
+
+hocket_status hk_comm_fail(hocket_comm *comm)
+{
+    if (!comm->failed)
+        hk_shm_put_up_notice(&comm->shm, hk_last_failure());
+    return hk_comm_status(comm);
+}
+
+static void abandon_requests(hocket_comm *comm)
+{
+    hk_failure before = *hk_last_failure();
+    /* A peer that is reading our buffers must learn that they are no longer to be trusted. */
+    if (comm->lenders) {
+        hk_text text = hk_failure_start(HOCKET_ERR_PEER_LOST);
+        hk_comm_blame(comm, comm->rank);
+        hk_comm_name_rank(comm, &text, comm->rank);
+        hk_text_add(&text, " destroyed its communicator in the middle of ");
+        hk_comm_name_call(&text, HK_ITEM(comm->pending.next, hocket_request, pending));
+        hk_shm_put_up_notice(&comm->shm, hk_last_failure());
+    }
+    hk_text text = hk_failure_start(HOCKET_ERR_ABORTED);
+    hk_comm_blame(comm, comm->rank);
+    hk_comm_name_rank(comm, &text, comm->rank);
+    hk_text_add(&text, " destroyed its communicator before the call finished");
+    end_requests(comm);
+    *hk_last_failure() = before;
+}
+
+void hk_comm_close(hocket_comm *comm)
+{
+    hk_comm_lock(comm);
+    comm->closed = true;
+    if (comm->shm.header) {
+        if (!comm->failed)
+            abandon_requests(comm);
+        hk_shm_leave(&comm->shm);
+        hk_request_run_callbacks(comm);
+    }
+    hk_comm_unlock(comm);
+    if (comm->service)
+        hk_service_release(comm);
+    hk_comm_lock(comm);
+    hk_comm_release(comm);
+}
+
+void hk_comm_name_rank(const hocket_comm *comm, hk_text *text, int rank)
+{
+    const hk_identity *identity = &comm->shm.desks[rank].identity;
+    hk_text_add(text, "rank %d (host %.*s, pid %d)", rank, (int)sizeof identity->host, identity->host,
+                identity->pid);
+}
+
+void hk_comm_blame(const hocket_comm *comm, int rank)
+{
+    const hk_identity *identity = &comm->shm.desks[rank].identity;
+    hk_failure_blame(rank, identity->host, identity->pid);
+}
+
+void hk_comm_name_call(hk_text *text, const hocket_request *request)
+{
+    hocket_failure *failure = &hk_last_failure()->data;
+    hk_text call = hk_text_start(failure->call, sizeof failure->call);
+    hk_call_describe(&call, &request->call,
+                     request->call.kind == HK_SEND || request->call.kind == HK_RECV ? request->transfer.tag
+                                                                                    : 0);
+    failure->call_number = request->number;
+    hk_request_describe(text, request);
+}
+
+hocket_status hk_comm_fail_damaged(hocket_comm *comm, int peer)
+{
+    hk_text text = hk_failure_start(HOCKET_ERR_SYSTEM);
+    hk_comm_blame(comm, peer);
+    hk_comm_name_rank(comm, &text, peer);
+    hk_text_add(&text, " wrote nonsense into shared memory; it may have overrun a buffer");
+    return hk_comm_fail(comm);
+}

@@ -1,0 +1,122 @@
+/* A communicator: its state, its lock and its lifetime. */
+#ifndef HK_COMM_H
+#define HK_COMM_H
+
+#include "engine/lockstep.h"
+#include "engine/messages.h"
+#include "engine/request.h"
+#include "engine/runner.h"
+#include "engine/watch.h"
+#include "transport/doorbell.h"
+#include "transport/heap.h"
+
+typedef struct hk_service hk_service;
+
+/* The limits from which schedule/choice.h makes plans. All ranks hold the same ones. */
+typedef struct hk_tuning {
+    int algorithm, custom_allreduce; /* as the user set them */
+    size_t one_shot_most;            /* bytes of an allreduce */
+    size_t slot_chunk, pair_chunk;
+    size_t past_cache_least; /* bytes of output */
+    size_t lend_least;       /* bytes of a piece in hocket_alloc memory */
+} hk_tuning;
+
+struct hocket_comm {
+    /* Fixed at start-up. */
+    int rank, size;
+    unsigned fork_count;
+    bool crowded; /* the host has more ranks than cores */
+    hk_time timeout;
+    const hk_kernels *kernels;
+    hk_tuning tuning;
+    hk_shm shm;
+    hk_service *service;
+    int (*interrupt)(void *context);
+    void *interrupt_context;
+
+    pthread_mutex_t mutex;
+    atomic_int contenders; /* threads waiting for the mutex, which a spinning holder gives way to */
+
+    /* Guarded by the mutex. */
+    int users;    /* the handle, the service thread, heap requests, and threads inside a call */
+    int drivers;  /* threads waiting for a request; while there are none, the service thread drives */
+    int sleepers; /* drivers that are asleep */
+    int lenders;  /* unfinished calls whose buffers a peer may be reading */
+    bool polled;  /* hocket_test has driven it since the service thread last looked */
+    bool in_blocking_collective, in_callback, closed;
+    hocket_status failed;
+    uint64_t calls;
+    hk_list pending, collectives, callbacks;
+    hk_heap heap;
+    hk_lockstep lockstep;
+    hk_messages messages;
+    hk_runner runner;
+    hk_watch watch;
+    hk_failure failure;
+
+    /* Guarded as engine/service.c says. */
+    hk_list service_link;
+    bool served;
+
+    char description[768];
+};
+
+/* The new communicator has one user, its handle, and no memory mapped yet. */
+hocket_status hk_comm_create(int rank, int size, hocket_comm **comm);
+/* Maps the shared memory and joins the service thread. */
+hocket_status hk_comm_attach(hocket_comm *comm, int memory);
+/* Ends what is unfinished, tells the peers, and lets go of the handle. */
+void hk_comm_close(hocket_comm *comm);
+void hk_comm_free(hocket_comm *comm);
+
+/* Offers this thread's last failure to all ranks, and then adopts whichever came first. */
+hocket_status hk_comm_fail(hocket_comm *comm);
+/* Ends every request with the failure that a rank has put up. */
+hocket_status hk_comm_adopt_notice(hocket_comm *comm);
+/* Adds "rank 2 (host h, pid 7)". */
+void hk_comm_name_rank(const hocket_comm *comm, hk_text *text, int rank);
+/* Blames a rank in this thread's last failure. */
+void hk_comm_blame(const hocket_comm *comm, int rank);
+/* Adds the request's description to `text`, and records it in this thread's last failure. */
+void hk_comm_name_call(hk_text *text, const hocket_request *request);
+hocket_status hk_comm_fail_damaged(hocket_comm *comm, int peer);
+
+static inline void hk_comm_lock(hocket_comm *comm)
+{
+    if (__builtin_expect(pthread_mutex_trylock(&comm->mutex) == 0, 1))
+        return;
+    atomic_fetch_add(&comm->contenders, 1);
+    pthread_mutex_lock(&comm->mutex);
+    atomic_fetch_sub(&comm->contenders, 1);
+}
+
+static inline void hk_comm_unlock(hocket_comm *comm)
+{
+    pthread_mutex_unlock(&comm->mutex);
+}
+
+/* Unlocks for a user that is done with it. The last one frees it. */
+static inline void hk_comm_release(hocket_comm *comm)
+{
+    bool last = --comm->users == 0;
+    hk_comm_unlock(comm);
+    if (last)
+        hk_comm_free(comm);
+}
+
+/* For a thread that has changed what this process's other threads may be sleeping on. */
+static inline void hk_comm_wake_sleepers(hocket_comm *comm)
+{
+    if (comm->sleepers)
+        hk_doorbell_wake(&comm->shm, comm->rank, HK_BELL_THREAD);
+}
+
+/* HOCKET_OK, or the communicator's failure, which then is this thread's last too. */
+static inline hocket_status hk_comm_status(hocket_comm *comm)
+{
+    if (__builtin_expect(comm->failed != HOCKET_OK, 0))
+        return hk_failure_adopt(&comm->failure);
+    return __builtin_expect(hk_shm_notice(&comm->shm) != NULL, 0) ? hk_comm_adopt_notice(comm) : HOCKET_OK;
+}
+
+#endif

@@ -1,0 +1,189 @@
+#include "engine/patterns.h"
+
+#include "base/copy.h"
+#include "engine/comm.h"
+#include "reduce/float_mode.h"
+
+/* Where `from` leaves this step's bytes for `to`. */
+static inline char *staging(const hocket_comm *comm, const hk_call *call, int from, int to)
+{
+    const hk_lockstep *state = &comm->lockstep;
+    if (state->rides) {
+        size_t index = hk_pattern_uses_slot(call) ? 0 : (size_t)(to - (to > from));
+        return hk_shm_post(&comm->shm, from, state->step)->data + index * call->bytes;
+    }
+    return hk_pattern_uses_slot(call) ? hk_shm_slot(&comm->shm, from, state->step)
+                                      : hk_shm_pair(&comm->shm, from, to, state->step);
+}
+
+static inline const char *incoming(const hocket_comm *comm, const hk_call *call, int peer)
+{
+    const hk_lockstep *state = &comm->lockstep;
+    if (state->any_lent && state->peer_in[peer])
+        return state->peer_in[peer] + state->done;
+    return staging(comm, call, peer, comm->rank);
+}
+
+static inline hk_piece window(const hocket_comm *comm, const hk_call *call, const hk_side *side, int peer)
+{
+    return hk_piece_window(hk_side_piece(side, peer), comm->lockstep.done, call->chunk);
+}
+
+/* Each rank starts with its neighbour, so that they do not all pull on one rank's cache at once. */
+static inline int next_peer(const hocket_comm *comm, int peer)
+{
+    return peer + 1 == comm->size ? 0 : peer + 1;
+}
+
+static inline void deliver(const hk_call *call, size_t offset, const char *from, size_t bytes)
+{
+    if (call->past_cache)
+        hk_copy_past_cache(call->out + offset, from, bytes);
+    else
+        hk_copy(call->out + offset, from, bytes);
+}
+
+static void stage_pairs(hocket_comm *comm, const hk_call *call)
+{
+    const hk_lockstep *state = &comm->lockstep;
+    for (int peer = next_peer(comm, comm->rank); peer != comm->rank; peer = next_peer(comm, peer)) {
+        hk_piece piece = window(comm, call, &call->sends, peer);
+        if (!piece.bytes)
+            continue;
+        if (!state->lent_in)
+            hk_copy(staging(comm, call, comm->rank, peer), call->in + piece.offset, piece.bytes);
+        else if (state->done == 0)
+            *(uint64_t *)staging(comm, call, comm->rank, peer) = state->lent_in + piece.offset;
+    }
+}
+
+void hk_pattern_stage(hocket_comm *comm, const hk_call *call)
+{
+    if (call->pattern == HK_AGREE_ONLY || call->pattern == HK_SCHEDULED || comm->size == 1)
+        return;
+    if (!hk_pattern_uses_slot(call)) {
+        stage_pairs(comm, call);
+        return;
+    }
+    /* The side lists no piece at all if nobody reads this rank's input. */
+    int reader = call->sends.only == HK_EVERY_PEER ? next_peer(comm, comm->rank) : call->sends.only;
+    hk_piece piece = window(comm, call, &call->sends, reader);
+    if (piece.bytes && reader != comm->rank && !comm->lockstep.lent_in)
+        hk_copy(staging(comm, call, comm->rank, reader), call->in + piece.offset, piece.bytes);
+}
+
+void hk_pattern_meanwhile(hocket_comm *comm, const hk_call *call)
+{
+    if (call->pattern != HK_SPREAD && call->pattern != HK_EXCHANGE)
+        return;
+    hk_piece from = window(comm, call, &call->sends, comm->rank),
+             to = window(comm, call, &call->receives, comm->rank);
+    /* The two can differ in a v-form, whose counts have not been compared yet. */
+    if (from.bytes && from.bytes == to.bytes && call->in + from.offset != call->out + to.offset)
+        deliver(call, to.offset, call->in + from.offset, from.bytes);
+}
+
+static size_t expected_bytes(const hocket_comm *comm, const hk_call *call, int peer)
+{
+    if (call->pattern == HK_TWO_SHOT)
+        return hk_side_piece(&call->sends, comm->rank).bytes;
+    if (call->pattern == HK_ONE_SHOT && peer >= call->fold_count)
+        return 0;
+    return hk_side_piece(&call->receives, peer).bytes;
+}
+
+bool hk_pattern_borrow(hocket_comm *comm, const hk_call *call)
+{
+    hk_lockstep *state = &comm->lockstep;
+    for (int peer = next_peer(comm, comm->rank); peer != comm->rank; peer = next_peer(comm, peer)) {
+        const hk_post *theirs = hk_shm_post(&comm->shm, peer, state->step);
+        size_t bytes = expected_bytes(comm, call, peer);
+        bool sound = true;
+        state->peer_in[peer] = state->peer_out[peer] = NULL;
+        if (theirs->lends && theirs->lent_in && bytes) {
+            uint64_t address = hk_pattern_uses_slot(call)
+                                   ? theirs->lent_in
+                                   : *(const uint64_t *)staging(comm, call, peer, comm->rank);
+            sound = (state->peer_in[peer] = hk_heap_pointer(&comm->heap, address, bytes)) != NULL;
+        }
+        hk_piece result = hk_side_piece(&call->receives, peer);
+        if (theirs->lends && theirs->lent_out && result.bytes)
+            sound &= (state->peer_out[peer] = hk_heap_pointer(&comm->heap, theirs->lent_out + result.offset,
+                                                              result.bytes)) != NULL;
+        if (!sound) {
+            hk_comm_fail_damaged(comm, peer);
+            return false;
+        }
+    }
+    return true;
+}
+
+static inline void copy_from_peers(hocket_comm *comm, const hk_call *call)
+{
+    for (int peer = next_peer(comm, comm->rank); peer != comm->rank; peer = next_peer(comm, peer)) {
+        hk_piece piece = window(comm, call, &call->receives, peer);
+        if (piece.bytes)
+            deliver(call, piece.offset, incoming(comm, call, peer), piece.bytes);
+    }
+}
+
+/* Always in rank order, so that every rank and every pattern gets the same bits. */
+static inline void fold(hocket_comm *comm, const hk_call *call, hk_piece own, char *out, char *copy)
+{
+    const void *sources[HOCKET_MAX_HOST_RANKS];
+    for (int peer = 0; peer < call->fold_count; peer++)
+        sources[peer] = peer == comm->rank ? call->in + own.offset : incoming(comm, call, peer);
+    hk_float_mode mode = hk_float_mode_enter();
+    call->fold(out, copy, sources, call->fold_count, own.bytes >> __builtin_ctz(hk_dtypes[call->dtype].size));
+    hk_float_mode_leave(mode);
+}
+
+/* Results trail their inputs by one step: this collects the last chunk's and then folds the next. With two
+ * ranks both use the same slot, so that order matters. */
+static void read_two_shot(hocket_comm *comm, const hk_call *call)
+{
+    const hk_lockstep *state = &comm->lockstep;
+    for (int peer = next_peer(comm, comm->rank); state->done && peer != comm->rank;
+         peer = next_peer(comm, peer)) {
+        size_t done = state->done - call->chunk;
+        hk_piece piece = hk_piece_window(hk_side_piece(&call->receives, peer), done, call->chunk);
+        if (piece.bytes)
+            deliver(call, piece.offset,
+                    state->any_lent && state->peer_out[peer] ? state->peer_out[peer] + done
+                                                             : hk_shm_slot(&comm->shm, peer, state->step),
+                    piece.bytes);
+    }
+    hk_piece own = window(comm, call, &call->sends, comm->rank);
+    if (!own.bytes)
+        return;
+    char *slot = hk_shm_slot(&comm->shm, comm->rank, state->step + 1);
+    if (!call->receives.extent)
+        fold(comm, call, own, slot, NULL);
+    else
+        fold(comm, call, own, call->out + own.offset,
+             state->lent_out || call->kind == HK_REDUCE || comm->size == 1 ? NULL : slot);
+}
+
+void hk_pattern_read(hocket_comm *comm, const hk_call *call)
+{
+    switch ((hk_pattern)call->pattern) {
+    case HK_SPREAD:
+    case HK_EXCHANGE:
+        copy_from_peers(comm, call);
+        break;
+    case HK_ONE_SHOT:
+    case HK_EXCHANGE_FOLD: {
+        hk_piece result = window(comm, call, &call->receives, comm->rank);
+        hk_piece own = {window(comm, call, &call->sends, comm->rank).offset, result.bytes};
+        if (result.bytes)
+            fold(comm, call, own, call->out + result.offset, NULL);
+        break;
+    }
+    case HK_TWO_SHOT:
+        read_two_shot(comm, call);
+        break;
+    case HK_AGREE_ONLY:
+    case HK_SCHEDULED:
+        break;
+    }
+}

@@ -1,0 +1,302 @@
+#include "engine/progress.h"
+
+#include "engine/comm.h"
+#include "engine/service.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+/* A waiter with a core of its own spins, then yields in case that core is shared after all, then sleeps. */
+#define SPIN_SPAN (50 * HK_MICROSECOND)
+#define YIELD_SPAN (2 * HK_MILLISECOND)
+enum { SPINS_A_ROUND = 64, CROWDED_YIELDS = 32, ROUNDS_A_CLOCK_READ = 16 };
+
+bool hk_progress(hocket_comm *comm, int spins)
+{
+    if (comm->failed)
+        return false;
+    /* Read first: a call whose data was all there before a peer failed still finishes. */
+    bool condemned = hk_shm_notice(&comm->shm) != NULL;
+    bool moved = comm->messages.unfinished && hk_messages_advance(comm);
+    if (!comm->failed && !hk_list_empty(&comm->collectives))
+        moved |= hk_lockstep_advance(comm, comm->messages.unfinished ? 0 : spins);
+    if (condemned && !moved)
+        hk_comm_status(comm);
+    if (moved)
+        hk_comm_wake_sleepers(comm);
+    return moved || comm->failed;
+}
+
+void hk_give_way(hocket_comm *comm)
+{
+    enum { YIELDS = 100 };
+    if (!atomic_load_explicit(&comm->contenders, memory_order_relaxed))
+        return;
+    hk_comm_unlock(comm);
+    for (int i = 0; i < YIELDS && atomic_load(&comm->contenders); i++)
+        sched_yield();
+    hk_comm_lock(comm);
+}
+
+static void ask_interrupt_hook(hocket_comm *comm, const hocket_request *request)
+{
+    hk_comm_unlock(comm);
+    int interrupted = comm->interrupt(comm->interrupt_context);
+    hk_comm_lock(comm);
+    if (!interrupted || comm->failed)
+        return;
+    hk_text text = hk_failure_start(HOCKET_ERR_ABORTED);
+    hk_comm_blame(comm, comm->rank);
+    hk_comm_name_rank(comm, &text, comm->rank);
+    hk_text_add(&text, " was interrupted in ");
+    hk_comm_name_call(&text, request);
+    hk_comm_fail(comm);
+}
+
+static void yield(hocket_comm *comm)
+{
+    hk_comm_unlock(comm);
+    sched_yield();
+    hk_comm_lock(comm);
+}
+
+/* Returns false if a signal cut the sleep short. */
+static bool doze(hocket_comm *comm, hk_time span, bool *moved)
+{
+    bool undisturbed = true;
+    uint32_t armed = hk_doorbell_arm(&comm->shm, HK_BELL_THREAD, comm->lockstep.step);
+    *moved = hk_progress(comm, 0);
+    if (!*moved) {
+        if (!comm->failed)
+            hk_messages_ask_for_room(comm);
+        comm->sleepers++;
+        hk_comm_unlock(comm);
+        undisturbed = hk_doorbell_sleep(&comm->shm, armed, span);
+        hk_comm_lock(comm);
+        comm->sleepers--;
+    }
+    if (!comm->sleepers)
+        hk_doorbell_disarm(&comm->shm, HK_BELL_THREAD);
+    return undisturbed;
+}
+
+typedef struct wait_clock {
+    hk_time start, idle_since, hook_asked;
+    int idle_rounds;
+} wait_clock;
+
+static void idle(hocket_comm *comm, wait_clock *clock, hk_time now, hk_time until)
+{
+    if (clock->idle_rounds++ == 0)
+        clock->idle_since = now;
+    hk_time idle_for = now - clock->idle_since;
+    if (!comm->crowded && idle_for < SPIN_SPAN) {
+        hk_cpu_relax();
+    } else if (comm->crowded ? clock->idle_rounds <= CROWDED_YIELDS : idle_for < YIELD_SPAN) {
+        yield(comm);
+    } else {
+        bool moved;
+        if (!doze(comm, hk_earlier(until, hk_watch_due(&comm->watch)) - now, &moved))
+            clock->hook_asked = 0;
+        if (moved)
+            clock->idle_rounds = 0;
+    }
+}
+
+static void drive(hocket_comm *comm, hocket_request *request, hk_time span)
+{
+    wait_clock clock = {0};
+    int spins = comm->crowded ? 0 : SPINS_A_ROUND;
+    comm->drivers++;
+    request->waiters++;
+    hk_doorbell_disarm(&comm->shm, HK_BELL_SERVICE);
+    for (unsigned round = 1; !request->done; round++) {
+        if (!hk_list_empty(&comm->callbacks))
+            hk_request_run_callbacks(comm);
+        hk_give_way(comm);
+        if (request->done)
+            break;
+        bool moved = hk_progress(comm, spins);
+        if (moved)
+            clock.idle_rounds = 0;
+        if (request->done || (moved && round % ROUNDS_A_CLOCK_READ))
+            continue;
+
+        hk_time now = hk_now();
+        if (!clock.start)
+            clock.start = clock.hook_asked = now;
+        if (now >= hk_watch_due(&comm->watch)) {
+            hk_watch_look(comm, now);
+        } else if (comm->interrupt && now - clock.hook_asked >= HK_TICK / 2) {
+            clock.hook_asked = now;
+            ask_interrupt_hook(comm, request);
+        } else if (!moved) {
+            idle(comm, &clock, now, clock.start + span);
+        }
+        if (now - clock.start >= span)
+            break;
+    }
+    request->waiters--;
+    comm->drivers--;
+    if (comm->watch.shows_stall)
+        hk_watch_clear_stall(comm);
+}
+
+/* Ends a thread's visit, and leaves what is unfinished to the service thread. */
+static inline void leave(hocket_comm *comm, bool urgent)
+{
+    if (!hk_list_empty(&comm->callbacks))
+        hk_request_run_callbacks(comm);
+    if (!hk_list_empty(&comm->pending) && !comm->drivers)
+        hk_service_notify(comm->service, urgent);
+    hk_comm_release(comm);
+}
+
+static hocket_status refuse_second_thread(hocket_comm *comm, const hocket_request *request)
+{
+    hk_text text = hk_failure_start(HOCKET_ERR_ARGUMENT);
+    hk_comm_blame(comm, comm->rank);
+    hk_comm_name_rank(comm, &text, comm->rank);
+    hk_text_add(&text, " started ");
+    hk_comm_name_call(&text, request);
+    hk_text_add(&text,
+                ", while another thread was in a blocking collective on the same communicator; such "
+                "concurrent use leaves their order to chance, so give each thread its own communicator");
+    return hk_comm_fail(comm);
+}
+
+/* If this succeeds, the request is in the engine's hands, and a detached one may be gone already. */
+static inline hocket_status submit(hocket_comm *comm, hocket_request *request)
+{
+    hocket_status status = hk_comm_status(comm);
+    if (status)
+        return status;
+    bool collective = hk_request_is_collective(request);
+    if (collective) {
+        request->number = ++comm->calls;
+        if (__builtin_expect(comm->in_blocking_collective, 0))
+            return refuse_second_thread(comm, request);
+    }
+    comm->users += request->on_heap;
+    comm->watch.shortest = hk_earlier(comm->watch.shortest, request->timeout);
+    hk_list_append(&comm->pending, &request->pending);
+    if (collective)
+        hk_list_append(&comm->collectives, &request->queue);
+    else
+        hk_messages_start(comm, request);
+    return HOCKET_OK;
+}
+
+static inline hocket_status result_of(hocket_comm *comm, const hocket_request *request)
+{
+    return request->status ? hk_failure_adopt(&comm->failure) : HOCKET_OK;
+}
+
+hocket_status hk_run(hocket_request *request)
+{
+    hocket_comm *comm = request->comm;
+    hk_comm_lock(comm);
+    comm->users++;
+    hocket_status status = submit(comm, request);
+    if (!status) {
+        bool collective = hk_request_is_collective(request);
+        if (!request->done)
+            hk_progress(comm, comm->crowded ? 0 : SPINS_A_ROUND);
+        if (!request->done) {
+            comm->in_blocking_collective |= collective;
+            drive(comm, request, HK_FOREVER);
+            comm->in_blocking_collective &= !collective;
+        }
+        if (!hk_list_empty(&comm->callbacks))
+            hk_request_run_callbacks(comm);
+        status = result_of(comm, request);
+    }
+    leave(comm, false);
+    return status;
+}
+
+hocket_status hk_start(hocket_request *request, hocket_request **handle)
+{
+    hocket_comm *comm = request->comm;
+    bool urgent = request->callback != NULL;
+    request->detached = !handle;
+    hk_comm_lock(comm);
+    comm->users++;
+    hocket_status status = submit(comm, request);
+    if (status) {
+        free(request);
+    } else {
+        if (handle)
+            *handle = request;
+        hk_progress(comm, 0);
+        hk_comm_wake_sleepers(comm); /* they sleep by the deadlines that they knew of */
+    }
+    leave(comm, urgent);
+    return status;
+}
+
+static void poll_briefly(hocket_comm *comm, const hocket_request *request)
+{
+    enum { ROUNDS = 8 };
+    comm->polled = true;
+    for (int round = 0; round < ROUNDS && !request->done && hk_progress(comm, 0); round++)
+        continue;
+    if (request->done || comm->failed)
+        return;
+    hk_messages_ask_for_room(comm);
+    hk_time now = hk_now();
+    if (now >= hk_watch_due(&comm->watch))
+        hk_watch_look(comm, now);
+}
+
+hocket_status hk_await(hocket_request *request, hk_time span, int *done)
+{
+    hocket_comm *comm = request->comm;
+    hk_comm_lock(comm);
+    comm->users++;
+    if (!request->done && span)
+        drive(comm, request, span);
+    else if (!request->done)
+        poll_briefly(comm, request);
+    if (!hk_list_empty(&comm->callbacks))
+        hk_request_run_callbacks(comm);
+    bool finished = request->done;
+    hocket_status status = finished ? result_of(comm, request) : HOCKET_OK;
+    if (done) {
+        *done = finished;
+    } else {
+        comm->users--;
+        free(request);
+    }
+    bool give_up_core = !finished && comm->crowded;
+    leave(comm, false);
+    /* A caller that polls in a loop would otherwise keep the peer that it waits for off the core. */
+    if (give_up_core)
+        sched_yield();
+    return status;
+}
+
+static hocket_status leave_with_status(hocket_comm *comm)
+{
+    hk_request_run_callbacks(comm);
+    hocket_status status = hk_comm_status(comm);
+    leave(comm, false);
+    return status;
+}
+
+hocket_status hk_fail_from_outside(hocket_comm *comm)
+{
+    hk_comm_lock(comm);
+    comm->users++;
+    hk_comm_fail(comm);
+    return leave_with_status(comm);
+}
+
+hocket_status hk_status_from_outside(hocket_comm *comm, int peer, const char *need)
+{
+    hk_comm_lock(comm);
+    comm->users++;
+    if (peer >= 0)
+        hk_watch_require(comm, peer, need);
+    return leave_with_status(comm);
+}

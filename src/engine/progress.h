@@ -1,0 +1,25 @@
+/* Starts requests, moves them on, and waits for them. Whoever holds a communicator's lock may drive it. */
+#ifndef HK_PROGRESS_H
+#define HK_PROGRESS_H
+
+#include "engine/request.h"
+
+/* With the lock: a bounded amount of work on every request. Returns whether anything happened. */
+bool hk_progress(hocket_comm *comm, int spins);
+/* With the lock: lets other threads have it, if any are waiting. */
+void hk_give_way(hocket_comm *comm);
+
+/* A blocking call, whose request may be on the stack. */
+hocket_status hk_run(hocket_request *request);
+/* A heap request. It is freed if this fails. Without `handle`, it is also freed when it is done. */
+hocket_status hk_start(hocket_request *request, hocket_request **handle);
+/* Drives a heap request for up to `span`. With `done` NULL it also frees it. */
+hocket_status hk_await(hocket_request *request, hk_time span, int *done);
+
+/* These two take the lock themselves, and run the callbacks that a failure makes due. */
+/* As hk_comm_fail. */
+hocket_status hk_fail_from_outside(hocket_comm *comm);
+/* As hk_comm_status; and as hk_watch_require too, unless `peer` is negative. */
+hocket_status hk_status_from_outside(hocket_comm *comm, int peer, const char *need);
+
+#endif

@@ -1,0 +1,77 @@
+#include "rendezvous/meeting_wire.h"
+#include "rendezvous/unix_socket.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+void hk_wire_start(hk_wire_message *message, hk_wire_type type, hocket_status status)
+{
+    memset(message, 0, sizeof *message);
+    message->magic = HK_WIRE_MAGIC;
+    message->version = HK_WIRE_VERSION;
+    message->type = type;
+    message->pid = getpid();
+    if (status)
+        message->failure = *hk_last_failure();
+}
+
+hk_wire_result hk_wire_receive(int socket, hk_wire_message *message, int *attached)
+{
+    ssize_t length = hk_socket_receive(socket, message, sizeof *message, attached);
+    if (length < 0 && (errno == EAGAIN || errno == EINTR))
+        return HK_WIRE_NOTHING;
+    if (length < (ssize_t)offsetof(hk_wire_message, type) || message->magic != HK_WIRE_MAGIC)
+        return HK_WIRE_CLOSED;
+    if (message->version != HK_WIRE_VERSION)
+        return HK_WIRE_OTHER_VERSION;
+    if (length != sizeof *message)
+        return HK_WIRE_CLOSED;
+    message->terms[sizeof message->terms - 1] = '\0';
+    return HK_WIRE_GOT;
+}
+
+hk_digest hk_wire_proof(const hk_venue *venue, hk_wire_type type, const hk_token *host_nonce,
+                        const hk_token *guest_nonce)
+{
+    const hk_token proved[] = {{{(char)type}}, venue->name, *host_nonce, *guest_nonce};
+    return hk_hmac(&venue->secret, sizeof venue->secret, proved, sizeof proved);
+}
+
+int hk_meeting_rank(const hk_meeting *meeting, int member)
+{
+    return meeting->ranks ? meeting->ranks[member] : member;
+}
+
+hocket_status hk_meeting_blame(const hk_meeting *meeting, int member, int pid, const char *words)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    hk_failure_blame(hk_meeting_rank(meeting, member), host, pid);
+    return hk_failure_prefix("rank %d (host %s, pid %d) %s", hk_meeting_rank(meeting, member), host, pid,
+                             words);
+}
+
+hocket_status hk_meeting_own_failure(const hk_meeting *meeting)
+{
+    const hocket_failure *failure = &hk_last_failure()->data;
+    return failure->rank_count ? failure->status : hk_meeting_blame(meeting, meeting->member, getpid(), "");
+}
+
+hocket_status hk_meeting_check_interrupt(const hk_meeting *meeting)
+{
+    if (!meeting->interrupt || !meeting->interrupt(meeting->interrupt_context))
+        return HOCKET_OK;
+    hk_failure_set(HOCKET_ERR_ABORTED, "was interrupted");
+    return hk_meeting_own_failure(meeting);
+}
+
+hocket_status hk_meet(const hk_meeting *meeting)
+{
+    hocket_status status = meeting->member == 0 ? hk_meet_as_host(meeting) : hk_meet_as_guest(meeting);
+    hocket_failure *failure = &hk_last_failure()->data;
+    if (status && !*failure->call)
+        hk_text_copy(failure->call, sizeof failure->call, meeting->call);
+    return status;
+}

@@ -1,0 +1,326 @@
+#include "base/descriptor.h"
+#include "base/log.h"
+#include "rendezvous/meeting_wire.h"
+#include "rendezvous/unix_socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { SPARE_SEATS = 32, MAX_SEATS = HOCKET_MAX_HOST_RANKS + SPARE_SEATS, STRANGER = -1 };
+
+/* After a failure the host stays this long to tell ranks that are still on their way. */
+#define LINGER HK_SECOND
+
+typedef struct seat {
+    int member; /* STRANGER until it proves the secret */
+    hk_time since;
+    hk_token nonce;
+} seat;
+
+typedef enum member_state { ABSENT, GRANTED, READY } member_state;
+
+typedef struct host {
+    const hk_meeting *meeting;
+    int memory;
+    hocket_status status;
+    hk_failure failure;
+    int ready, arrived, bad_secrets;
+    member_state states[HOCKET_MAX_HOST_RANKS];
+    int pids[HOCKET_MAX_HOST_RANKS];
+    int seat_count;
+    seat seats[MAX_SEATS];
+    struct pollfd polled[MAX_SEATS + 1]; /* one for each seat, then the listener */
+} host;
+
+static hocket_status make_memory(const hk_meeting *meeting, int *memory)
+{
+    /* Growing a file past this limit would raise SIGXFSZ. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < meeting->memory_bytes)
+        return hk_fail(HOCKET_ERR_SYSTEM,
+                       "cannot make %zu bytes of shared memory: the file size limit is %llu; "
+                       "raise it with ulimit -f",
+                       meeting->memory_bytes, (unsigned long long)limit.rlim_cur);
+    *memory = hk_descriptor_keep(memfd_create(meeting->memory_name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    if (*memory < 0 || ftruncate(*memory, (off_t)meeting->memory_bytes) != 0 ||
+        fcntl(*memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0)
+        return hk_fail_errno("cannot make %zu bytes of shared memory", meeting->memory_bytes);
+    return HOCKET_OK;
+}
+
+static void send_verdict(host *self, int index)
+{
+    hk_wire_message verdict;
+    hk_wire_start(&verdict, HK_WIRE_VERDICT, HOCKET_OK);
+    if (self->status)
+        verdict.failure = self->failure;
+    hk_socket_send(self->polled[index].fd, &verdict, sizeof verdict, -1);
+    hk_descriptor_close(&self->polled[index].fd);
+}
+
+static void send_verdicts(host *self)
+{
+    for (int i = 0; i < self->seat_count; i++)
+        if (self->polled[i].fd >= 0 && self->seats[i].member != STRANGER)
+            send_verdict(self, i);
+}
+
+/* Keeps the first failure, which is this thread's last. */
+static void note(host *self, hocket_status status)
+{
+    if (status && !self->status) {
+        self->status = status;
+        self->failure = *hk_last_failure();
+    }
+}
+
+static void describe_missing(const host *self, hk_text *text, bool blame)
+{
+    const hk_meeting *meeting = self->meeting;
+    for (member_state state = ABSENT; state < READY; state++) {
+        int ranks[HOCKET_MAX_HOST_RANKS], count = 0;
+        for (int member = 1; member < meeting->count; member++)
+            if (self->states[member] == state) {
+                ranks[count++] = hk_meeting_rank(meeting, member);
+                if (blame)
+                    hk_failure_blame(ranks[count - 1], "", self->pids[member]);
+            }
+        if (!count)
+            continue;
+        hk_text_add(text, "; ");
+        hk_text_add_ranks(text, ranks, count);
+        hk_text_add(text, state == ABSENT ? " never arrived" : " arrived and then froze");
+    }
+    if (self->bad_secrets)
+        hk_text_add(text, "; a process with another HOCKET_SECRET was turned away");
+}
+
+static hocket_status time_out(const host *self, hk_time waited)
+{
+    hk_text text = hk_failure_start(HOCKET_ERR_TIMEOUT);
+    hk_text_add(&text, "timed out after %.3g s", hk_to_seconds(waited));
+    describe_missing(self, &text, true);
+    return HOCKET_ERR_TIMEOUT;
+}
+
+static hocket_status check_hello(const host *self, const hk_wire_message *hello)
+{
+    const hk_meeting *meeting = self->meeting;
+    const char *ours = meeting->terms, *theirs = hello->terms;
+    while (*ours && strncmp(ours, theirs, strcspn(ours, "\n") + 1) == 0) {
+        theirs += strcspn(ours, "\n") + 1;
+        ours += strcspn(ours, "\n") + 1;
+    }
+    bool in_range = hello->member > 0 && hello->member < meeting->count;
+    if (hello->count != meeting->count || !in_range) {
+        hk_failure_set(HOCKET_ERR_MISMATCH,
+                       "rank %d (pid %d) takes the size to be %d, but rank 0 takes it to be %d",
+                       hello->member, hello->pid, hello->count, meeting->count);
+        hk_failure_blame(hello->member, "", hello->pid);
+        return HOCKET_ERR_MISMATCH;
+    }
+    if (self->states[hello->member] != ABSENT)
+        hk_failure_set(HOCKET_ERR_MISMATCH, "is claimed twice: also by pid %d", self->pids[hello->member]);
+    else if (*ours)
+        hk_failure_set(HOCKET_ERR_MISMATCH, "has %.*s, but rank %d has %.*s", (int)strcspn(theirs, "\n"),
+                       theirs, hk_meeting_rank(meeting, 0), (int)strcspn(ours, "\n"), ours);
+    else
+        return HOCKET_OK;
+    return hk_meeting_blame(meeting, hello->member, hello->pid, "");
+}
+
+static void greet(host *self, int index, const hk_wire_message *hello)
+{
+    const hk_venue *venue = self->meeting->venue;
+    seat *guest = &self->seats[index];
+    int *socket = &self->polled[index].fd;
+    hk_wire_message reply;
+    hk_digest expected = hk_wire_proof(venue, HK_WIRE_HELLO, &guest->nonce, &hello->nonce);
+    if (!hk_digest_equal(&expected, &hello->proof)) {
+        self->bad_secrets++;
+        hk_wire_start(&reply, HK_WIRE_BAD_SECRET, HOCKET_OK);
+        hk_socket_send(*socket, &reply, sizeof reply, -1);
+        hk_descriptor_close(socket);
+        return;
+    }
+    self->arrived++;
+    if (!self->status)
+        note(self, check_hello(self, hello));
+    hk_wire_start(&reply, HK_WIRE_GRANT, HOCKET_OK);
+    reply.proof = hk_wire_proof(venue, HK_WIRE_GRANT, &guest->nonce, &hello->nonce);
+    if (self->status) {
+        reply.failure = self->failure;
+        hk_socket_send(*socket, &reply, sizeof reply, -1);
+        hk_descriptor_close(socket);
+        return;
+    }
+    guest->member = hello->member;
+    self->states[guest->member] = GRANTED;
+    self->pids[guest->member] = hello->pid;
+    /* A guest that has died shows as a closed socket in the next poll. */
+    if (!hk_socket_send(*socket, &reply, sizeof reply, self->memory) && errno != EPIPE &&
+        errno != ECONNRESET) {
+        hk_failure_set_errno("cannot pass shared memory to rank %d",
+                             hk_meeting_rank(self->meeting, guest->member));
+        note(self, hk_meeting_own_failure(self->meeting));
+    }
+}
+
+static void serve_seat(host *self, int index)
+{
+    hk_wire_message message;
+    int member = self->seats[index].member;
+    hk_wire_result result = hk_wire_receive(self->polled[index].fd, &message, NULL);
+    if (result == HK_WIRE_NOTHING)
+        return;
+    hk_wire_type type = result == HK_WIRE_GOT ? message.type : 0;
+    if (member == STRANGER) {
+        if (type == HK_WIRE_HELLO)
+            greet(self, index, &message);
+        else
+            hk_descriptor_close(&self->polled[index].fd);
+    } else if (type == HK_WIRE_REPORT && message.failure.data.status) {
+        note(self, hk_failure_adopt(&message.failure));
+    } else if (type == HK_WIRE_REPORT && self->states[member] == GRANTED) {
+        self->states[member] = READY;
+        self->ready++;
+    } else if (type == HK_WIRE_IMPATIENT) {
+        if (self->ready < self->meeting->count - 1)
+            note(self, time_out(self, message.count * HK_MILLISECOND));
+    } else {
+        hk_failure_set(HOCKET_ERR_PEER_LOST, "died or exited");
+        note(self, hk_meeting_blame(self->meeting, member, self->pids[member], ""));
+        hk_descriptor_close(&self->polled[index].fd);
+    }
+}
+
+/* A free seat, or else that of the oldest stranger, so that strangers can delay nobody. */
+static int take_seat(host *self)
+{
+    int oldest = -1;
+    for (int i = 0; i < self->seat_count; i++) {
+        if (self->polled[i].fd < 0)
+            return i;
+        if (self->seats[i].member == STRANGER &&
+            (oldest < 0 || self->seats[i].since < self->seats[oldest].since))
+            oldest = i;
+    }
+    hk_descriptor_close(&self->polled[oldest].fd);
+    return oldest;
+}
+
+static hocket_status admit(host *self)
+{
+    int socket = hk_socket_accept(self->polled[self->seat_count].fd);
+    if (socket < 0)
+        return errno == EAGAIN || errno == ECONNABORTED || errno == EINTR
+                   ? HOCKET_OK
+                   : hk_fail_errno("cannot accept another rank's connection");
+    hk_wire_message challenge;
+    hk_wire_start(&challenge, HK_WIRE_CHALLENGE, HOCKET_OK);
+    hocket_status status = hk_token_make(&challenge.nonce);
+    if (status || !(self->meeting->venue->secret_given || hk_socket_peer_is_same_user(socket)) ||
+        !hk_socket_send(socket, &challenge, sizeof challenge, -1)) {
+        hk_descriptor_close(&socket);
+        return status;
+    }
+    int index = take_seat(self);
+    self->seats[index] = (seat){STRANGER, hk_now(), challenge.nonce};
+    self->polled[index].fd = socket;
+    return HOCKET_OK;
+}
+
+static void serve(host *self, hk_time until)
+{
+    struct timespec span = hk_to_timespec(hk_earlier(until - hk_now(), HK_TICK));
+    /* ppoll refuses more entries than the descriptor limit, even unused ones, so only open ones go in. */
+    struct pollfd open[MAX_SEATS + 1];
+    int seat_of[MAX_SEATS + 1], count = 0;
+    for (int i = 0; i <= self->seat_count; i++)
+        if (self->polled[i].fd >= 0) {
+            open[count] = (struct pollfd){.fd = self->polled[i].fd, .events = POLLIN};
+            seat_of[count++] = i;
+        }
+    if (ppoll(open, (nfds_t)count, &span, NULL) <= 0)
+        return;
+    for (int i = 0; i < count; i++) {
+        if (open[i].revents && seat_of[i] < self->seat_count)
+            serve_seat(self, seat_of[i]);
+        else if (open[i].revents && admit(self))
+            note(self, hk_meeting_own_failure(self->meeting));
+    }
+}
+
+static void gather(host *self)
+{
+    const hk_meeting *meeting = self->meeting;
+    hk_time start = hk_now(), checked = start;
+    hk_time warning = start + hk_warning_delay(meeting->timeout), deadline = start + meeting->timeout;
+    while (!self->status && self->ready < meeting->count - 1) {
+        hk_time now = hk_now();
+        if (now >= deadline) {
+            note(self, time_out(self, meeting->timeout));
+        } else if (now >= warning) {
+            char words[512];
+            hk_text text = hk_text_start(words, sizeof words);
+            describe_missing(self, &text, false);
+            hk_log(HK_LOG_WARN, hk_meeting_rank(meeting, 0), "%s has waited %.3g s%s", meeting->call,
+                   hk_to_seconds(now - start), words);
+            warning = deadline;
+        } else if (now - checked >= HK_TICK) {
+            checked = now;
+            note(self, hk_meeting_check_interrupt(meeting));
+            for (int member = 1; meeting->check_absent && member < meeting->count && !self->status; member++)
+                if (self->states[member] == ABSENT)
+                    note(self, meeting->check_absent(meeting->context, member));
+        } else {
+            serve(self, hk_earlier(warning, checked + HK_TICK));
+        }
+    }
+}
+
+static void linger(host *self)
+{
+    hk_time until = hk_now() + hk_earlier(LINGER, self->meeting->timeout);
+    send_verdicts(self);
+    while (self->arrived < self->meeting->count - 1 && hk_now() < until &&
+           !hk_meeting_check_interrupt(self->meeting))
+        serve(self, until);
+}
+
+hocket_status hk_meet_as_host(const hk_meeting *meeting)
+{
+    host *self = calloc(1, sizeof *self);
+    if (!self)
+        return hk_fail_errno("cannot allocate memory");
+    self->meeting = meeting;
+    self->memory = -1;
+    self->seat_count = meeting->count + SPARE_SEATS;
+    for (int i = 0; i <= self->seat_count; i++)
+        self->polled[i].fd = -1;
+    int *listener = &self->polled[self->seat_count].fd;
+
+    if ((meeting->count > 1 && hk_venue_open(meeting->venue, listener)) ||
+        make_memory(meeting, &self->memory) || meeting->attach(meeting->context, self->memory))
+        note(self, hk_meeting_own_failure(meeting));
+    gather(self);
+    bool out_of_patience = self->status == HOCKET_ERR_TIMEOUT || self->status == HOCKET_ERR_ABORTED;
+    if (self->status && !out_of_patience && *listener >= 0)
+        linger(self);
+
+    /* Closed before the verdict, so that a rank that goes on to start another group cannot find this one. */
+    hk_venue_close(meeting->venue, listener);
+    send_verdicts(self);
+    for (int i = 0; i < self->seat_count; i++)
+        hk_descriptor_close(&self->polled[i].fd);
+    hk_descriptor_close(&self->memory);
+    hocket_status status = self->status ? hk_failure_adopt(&self->failure) : HOCKET_OK;
+    free(self);
+    return status;
+}

@@ -1,0 +1,89 @@
+#include "schedule/choice.h"
+
+#include "base/settings.h"
+#include "schedule/pairwise.h"
+#include <stdlib.h>
+
+static const uint8_t patterns[HK_REFUSED + 1] = {
+    [HK_ALLREDUCE] = HK_ONE_SHOT,
+    [HK_REDUCE] = HK_ONE_SHOT,
+    [HK_SCAN] = HK_ONE_SHOT,
+    [HK_EXSCAN] = HK_ONE_SHOT,
+    [HK_BROADCAST] = HK_SPREAD,
+    [HK_ALLGATHER] = HK_SPREAD,
+    [HK_ALLGATHERV] = HK_SPREAD,
+    [HK_SPLIT] = HK_SPREAD,
+    [HK_ALLOC] = HK_SPREAD,
+    [HK_GATHER] = HK_EXCHANGE,
+    [HK_GATHERV] = HK_EXCHANGE,
+    [HK_SCATTER] = HK_EXCHANGE,
+    [HK_SCATTERV] = HK_EXCHANGE,
+    [HK_ALLTOALL] = HK_EXCHANGE,
+    [HK_ALLTOALLV] = HK_EXCHANGE,
+    [HK_REDUCE_SCATTER] = HK_EXCHANGE_FOLD,
+    [HK_REDUCE_SCATTERV] = HK_EXCHANGE_FOLD,
+};
+
+bool hk_choice_needs_runner(const hk_tuning *tuning)
+{
+    return tuning->algorithm == HK_ALGORITHM_PAIRWISE || tuning->custom_allreduce == HK_OFF;
+}
+
+#define KNOB(name, value) (getenv(name) ? (size_t)atol(getenv(name)) : (size_t)(value))
+
+void hk_choice_tune(hocket_comm *comm)
+{
+    hk_tuning *tuning = &comm->tuning;
+    size_t peers = hk_max((size_t)comm->size - 1, 1);
+    tuning->one_shot_most = KNOB("K_ONE", comm->size <= 2 ? 64 << 10 : (32 << 10) / peers);
+    tuning->slot_chunk = KNOB("K_CHUNK", comm->crowded ? HK_SLOT_BYTES : 64 << 10);
+    tuning->pair_chunk = hk_min(tuning->slot_chunk, comm->shm.pair_bytes);
+    tuning->past_cache_least = KNOB("K_NT", 16 << 20);
+    tuning->lend_least = KNOB("K_LEND", 32 << 10);
+}
+
+void hk_choice_describe(const hocket_comm *comm, hk_text *text)
+{
+    const hk_tuning *tuning = &comm->tuning;
+    if (tuning->algorithm != HK_AUTO)
+        hk_text_add(text, "allreduce: %s, as HOCKET_ALGORITHM asks\n", hk_algorithm_names[tuning->algorithm]);
+    else if (hk_choice_needs_runner(tuning))
+        hk_text_add(text, "allreduce: pairwise, because HOCKET_CUSTOM_ALLREDUCE is off\n");
+    else
+        hk_text_add(text, "allreduce: one_shot up to %zu bytes and two_shot above, for a size of %d\n",
+                    tuning->one_shot_most, comm->size);
+}
+
+static hk_pattern reduction_pattern(const hk_tuning *tuning, const hk_call *call)
+{
+    if (call->kind == HK_ALLREDUCE && hk_choice_needs_runner(tuning))
+        return HK_SCHEDULED;
+    if (call->kind == HK_ALLREDUCE && tuning->algorithm != HK_AUTO)
+        return tuning->algorithm == HK_ALGORITHM_ONE_SHOT ? HK_ONE_SHOT : HK_TWO_SHOT;
+    return call->bytes <= tuning->one_shot_most ? HK_ONE_SHOT : HK_TWO_SHOT;
+}
+
+/* Each rank folds one piece, of whole cache lines, and all who want the result collect every piece. */
+static void cut_into_pieces(hk_call *call, int size)
+{
+    size_t piece = hk_round_up((call->bytes + (size_t)size - 1) / (size_t)size, HK_LINE);
+    call->sends = (hk_side){.bytes = piece, .stride = piece, .extent = call->bytes, .only = HK_EVERY_PEER};
+    if (call->receives.extent)
+        call->receives = call->sends;
+    call->fold_count = size;
+    call->private_input = false; /* a piece is overwritten only after its one reader has posted the result */
+}
+
+void hk_choice_plan(const hocket_comm *comm, hk_call *call)
+{
+    const hk_tuning *tuning = &comm->tuning;
+    hk_pattern pattern = patterns[call->kind];
+    if (call->kind == HK_ALLREDUCE || call->kind == HK_REDUCE)
+        pattern = reduction_pattern(tuning, call);
+    if (pattern == HK_TWO_SHOT)
+        cut_into_pieces(call, comm->size);
+    call->pattern = (uint8_t)pattern;
+    call->schedule = pattern == HK_SCHEDULED ? hk_pairwise_allreduce : NULL;
+    call->chunk = pattern <= HK_ONE_SHOT ? tuning->slot_chunk : tuning->pair_chunk;
+    call->past_cache = call->receives.extent >= tuning->past_cache_least;
+}

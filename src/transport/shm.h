@@ -1,0 +1,145 @@
+/* The shared memory of one communicator on one host: its layout, and who is still there.
+ *
+ *   header | a desk for each rank | slots for each rank | pair areas for each rank | mail for each rank
+ *
+ * Staged data goes through a slot if every peer reads the same bytes, and through a pair area if each
+ * reads its own. */
+#ifndef HK_SHM_H
+#define HK_SHM_H
+
+#include "base/cores.h"
+#include "base/error.h"
+#include "base/secret.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum {
+    HK_LINE = 64,
+    HK_APART = 128, /* prefetchers fetch lines in pairs */
+    HK_PAGE = 4096,
+    HK_INLINE_BYTES = 32,
+    HK_SLOT_BYTES = 256 << 10,
+    HK_PAIR_BUDGET = 4 << 20,
+    HK_MAIL_POOL_BYTES = 2 << 20,
+    HK_MAILBOX_BYTES = 1152,
+};
+
+typedef struct hk_fingerprint {
+    uint64_t shape; /* collective, type, reduction and root */
+    uint64_t count;
+    uint64_t label;
+} hk_fingerprint;
+
+/* A rank's word that it has reached a step. The first step of a call also says what the call is. */
+typedef struct hk_post {
+    _Alignas(HK_APART) _Atomic uint32_t step;
+    uint32_t lends; /* not 0 if the heap addresses below are set */
+    hk_fingerprint fingerprint;
+    union {
+        char data[HK_INLINE_BYTES];
+        struct {
+            uint64_t longest, balance; /* of a v-form */
+            uint64_t lent_in, lent_out;
+        };
+    };
+} hk_post;
+
+typedef enum hk_fate { HK_PRESENT, HK_LEFT, HK_DEAD } hk_fate;
+
+typedef struct hk_identity {
+    int32_t rank, pid;
+    char host[72];
+    hk_token service; /* the socket that wakes this rank's service thread */
+    hk_cores cores;
+} hk_identity;
+
+/* All that a rank tells its peers. They write only to the doorbell and the presence lock, and only when
+ * someone has run out of work. */
+typedef struct hk_desk {
+    _Alignas(HK_PAGE) hk_post posts[2];
+
+    _Alignas(HK_APART) _Atomic uint32_t bell;
+    _Atomic uint32_t wanted_step;
+
+    _Alignas(HK_APART) _Atomic uint32_t asked, answers;
+    _Atomic uint32_t fate;
+    pthread_mutex_t presence; /* robust, and held by the service thread: the kernel tells of its death */
+
+    _Alignas(HK_APART) _Atomic uint8_t has_written_to[HOCKET_MAX_HOST_RANKS];
+
+    /* The rest is read only at start-up, or to explain a failure. */
+    _Alignas(HK_APART) hk_identity identity;
+    _Atomic int32_t stalled_on; /* the rank that a blocked call has long been waiting for, or -1 */
+    char stalled_call[192];
+    char remark[256]; /* the label of the current collective, or why it was refused */
+    struct {
+        uint64_t sent, expected;
+    } claims[HOCKET_MAX_HOST_RANKS]; /* bytes of the current v-form, for each peer */
+    hk_failure notice;
+} hk_desk;
+
+typedef struct hk_shm_header {
+    _Alignas(HK_PAGE) _Atomic uint32_t failed; /* 1 + the first rank that put up a notice */
+} hk_shm_header;
+
+typedef struct hk_shm {
+    int rank, size;
+    hk_shm_header *header;
+    hk_desk *desks;
+    char *slots, *pairs, *mail;
+    size_t pair_bytes, pair_stride, pairs_stride, mail_stride, total_bytes;
+    int socket; /* this process's, to wake peers' service threads */
+} hk_shm;
+
+/* Works out the layout, and so `total_bytes`. */
+void hk_shm_plan(hk_shm *shm, int rank, int size);
+hocket_status hk_shm_map(hk_shm *shm, int memory, int socket, const hk_token *service);
+void hk_shm_unmap(hk_shm *shm);
+
+/* Both on the one thread whose death means that this rank is dead. */
+void hk_shm_hold_presence(hk_shm *shm);
+void hk_shm_release_presence(hk_shm *shm);
+void hk_shm_leave(hk_shm *shm);
+hk_fate hk_shm_fate(hk_shm *shm, int peer);
+
+/* Offers a failure to all ranks. The first one offered stands. */
+void hk_shm_put_up_notice(hk_shm *shm, const hk_failure *failure);
+
+static inline const hk_failure *hk_shm_notice(const hk_shm *shm)
+{
+    uint32_t failed = atomic_load_explicit(&shm->header->failed, memory_order_acquire);
+    return failed ? &shm->desks[(failed - 1) % (uint32_t)shm->size].notice : NULL;
+}
+
+static inline hk_post *hk_shm_post(const hk_shm *shm, int rank, uint32_t step)
+{
+    return &shm->desks[rank].posts[step & 1];
+}
+
+/* Keeps the same bytes of different ranks out of one cache set. */
+static inline size_t hk_shm_skew(int rank)
+{
+    return (size_t)rank * 5 * HK_LINE % HK_PAGE;
+}
+
+enum { HK_SLOTS_STRIDE = 2 * HK_SLOT_BYTES + HK_PAGE };
+
+/* Two ranks trade buffers at every step, so that each writes into lines that it has just read and its
+ * cache already holds. A line then crosses between cores once a step instead of twice. */
+static inline char *hk_shm_pair(const hk_shm *shm, int from, int to, uint32_t step)
+{
+    int home = step & 1 ? to : from, index = from ^ to ^ home;
+    return shm->pairs + (size_t)home * shm->pairs_stride + hk_shm_skew(home) +
+           (size_t)index * shm->pair_stride;
+}
+
+/* A slot has many readers and so cannot be traded, unless there are only two ranks. */
+static inline char *hk_shm_slot(const hk_shm *shm, int from, uint32_t step)
+{
+    int home = shm->size == 2 ? from ^ (int)(step & 1) : from;
+    size_t half = shm->size == 2 ? 0 : step & 1;
+    return shm->slots + (size_t)home * HK_SLOTS_STRIDE + hk_shm_skew(home) + half * HK_SLOT_BYTES;
+}
+
+#endif
