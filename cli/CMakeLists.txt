@@ -1,0 +1,13 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
+
+add_executable(hocket_cli
+  main.c arguments.c json.c
+  run/command.c run/launch.c run/supervisor.c run/ranks.c run/verdict.c run/descendants.c
+  run/output.c run/merger.c run/placement.c
+  bench/command.c bench/options.c bench/sweep.c bench/measure.c bench/collectives.c bench/buffers.c
+  bench/pattern.c bench/report.c)
+set_target_properties(hocket_cli PROPERTIES OUTPUT_NAME hocket)
+target_include_directories(hocket_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(hocket_cli PRIVATE hocket PkgConfig::hwloc Threads::Threads m)
+install(TARGETS hocket_cli RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})

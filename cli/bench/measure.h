@@ -1,0 +1,25 @@
+/* Times and checks one row of the table. */
+#ifndef CLI_BENCH_MEASURE_H
+#define CLI_BENCH_MEASURE_H
+
+#include "bench/buffers.h"
+
+typedef struct measurement {
+    double seconds; /* for one call, on the slowest rank */
+    uint64_t wrong; /* elements, over all ranks and checked calls */
+} measurement;
+
+typedef struct row {
+    size_t count; /* elements in one piece */
+    hocket_dtype dtype;
+    hocket_op op;
+    int root;
+    measurement out_of_place;
+    measurement in_place;
+} row;
+
+/* Collective. Fills in the measurements, on every rank. */
+hocket_status measure_row(row *result, hocket_comm *comm, const bench_options *options,
+                          const buffers *memory);
+
+#endif
