@@ -17,6 +17,16 @@ int32_t hk_cores_quota(const char *groups, const char *mount);
 void hk_cores_merge(hk_cores *into, const hk_cores *other);
 int hk_cores_allowed(const hk_cores *cores);
 
+/* Starts to take a cache line away from its readers, ahead of a write to it. */
+static inline void hk_claim_line(void *line)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw %0" : : "m"(*(char *)line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 static inline void hk_cpu_relax(void)
 {
 #if defined(__x86_64__)

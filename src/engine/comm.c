@@ -18,7 +18,6 @@ hocket_status hk_comm_create(int rank, int size, hocket_comm **created)
     comm->kernels = hk_kernels_available(0);
     comm->users = 1;
     comm->watch.shortest = HK_FOREVER;
-    pthread_mutex_init(&comm->mutex, NULL);
     hk_list_init(&comm->pending);
     hk_list_init(&comm->collectives);
     hk_list_init(&comm->callbacks);
@@ -43,7 +42,6 @@ void hk_comm_free(hocket_comm *comm)
     hk_runner_destroy(&comm->runner);
     hk_heap_destroy(&comm->heap);
     hk_shm_unmap(&comm->shm);
-    pthread_mutex_destroy(&comm->mutex);
     free(comm);
 }
 

@@ -2,6 +2,7 @@
 #ifndef HK_COMM_H
 #define HK_COMM_H
 
+#include "base/lock.h"
 #include "engine/lockstep.h"
 #include "engine/messages.h"
 #include "engine/request.h"
@@ -34,10 +35,9 @@ struct hocket_comm {
     int (*interrupt)(void *context);
     void *interrupt_context;
 
-    pthread_mutex_t mutex;
-    atomic_int contenders; /* threads waiting for the mutex, which a spinning holder gives way to */
+    hk_lock lock;
 
-    /* Guarded by the mutex. */
+    /* Guarded by the lock. */
     int users;    /* the handle, the service thread, heap requests, and threads inside a call */
     int drivers;  /* threads waiting for a request; while there are none, the service thread drives */
     int sleepers; /* drivers that are asleep */
@@ -83,16 +83,12 @@ hocket_status hk_comm_fail_damaged(hocket_comm *comm, int peer);
 
 static inline void hk_comm_lock(hocket_comm *comm)
 {
-    if (__builtin_expect(pthread_mutex_trylock(&comm->mutex) == 0, 1))
-        return;
-    atomic_fetch_add(&comm->contenders, 1);
-    pthread_mutex_lock(&comm->mutex);
-    atomic_fetch_sub(&comm->contenders, 1);
+    hk_lock_acquire(&comm->lock);
 }
 
 static inline void hk_comm_unlock(hocket_comm *comm)
 {
-    pthread_mutex_unlock(&comm->mutex);
+    hk_lock_release(&comm->lock);
 }
 
 /* Unlocks for a user that is done with it. The last one frees it. */

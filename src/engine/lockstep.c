@@ -192,6 +192,7 @@ bool hk_lockstep_advance(hocket_comm *comm, int spins)
         post(comm, call);
     if (!all_posted(comm, spins))
         return moved;
+    hk_claim_line(hk_shm_post(&comm->shm, comm->rank, state->step + 1));
     hk_doorbell_ring_step(&comm->shm, state->step);
     state->posted = false;
     state->moved = true;

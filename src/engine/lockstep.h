@@ -20,6 +20,7 @@ typedef enum hk_phase {
 
 typedef struct hk_lockstep {
     uint32_t step; /* the last one posted; it runs on from call to call */
+    uint32_t slot_turn, pair_turn;
     hk_phase phase;
     bool posted;
     bool moved;       /* for engine/watch.c */

@@ -12,8 +12,8 @@ static inline char *staging(const hocket_comm *comm, const hk_call *call, int fr
         size_t index = hk_pattern_uses_slot(call) ? 0 : (size_t)(to - (to > from));
         return hk_shm_post(&comm->shm, from, state->step)->data + index * call->bytes;
     }
-    return hk_pattern_uses_slot(call) ? hk_shm_slot(&comm->shm, from, state->step)
-                                      : hk_shm_pair(&comm->shm, from, to, state->step);
+    return hk_pattern_uses_slot(call) ? hk_shm_slot(&comm->shm, from, state->slot_turn)
+                                      : hk_shm_pair(&comm->shm, from, to, state->pair_turn);
 }
 
 static inline const char *incoming(const hocket_comm *comm, const hk_call *call, int peer)
@@ -138,30 +138,51 @@ static inline void fold(hocket_comm *comm, const hk_call *call, hk_piece own, ch
     hk_float_mode_leave(mode);
 }
 
+static void collect_results(hocket_comm *comm, const hk_call *call)
+{
+    const hk_lockstep *state = &comm->lockstep;
+    size_t done = state->done - call->chunk;
+    for (int peer = next_peer(comm, comm->rank); peer != comm->rank; peer = next_peer(comm, peer)) {
+        hk_piece piece = hk_piece_window(hk_side_piece(&call->receives, peer), done, call->chunk);
+        bool lent = state->any_lent && state->peer_out[peer];
+        if (piece.bytes)
+            deliver(call, piece.offset,
+                    lent ? state->peer_out[peer] + done : hk_shm_slot(&comm->shm, peer, state->slot_turn),
+                    piece.bytes);
+    }
+}
+
+static void fold_own_piece(hocket_comm *comm, const hk_call *call)
+{
+    const hk_lockstep *state = &comm->lockstep;
+    hk_piece own = window(comm, call, &call->sends, comm->rank);
+    char *slot = hk_shm_slot(&comm->shm, comm->rank, state->slot_turn);
+    bool keeps = call->receives.extent,
+         stages = !keeps || (call->kind == HK_ALLREDUCE && !state->lent_out && comm->size > 1);
+    if (!own.bytes)
+        return;
+    if (keeps && !(stages && call->past_cache)) {
+        fold(comm, call, own, call->out + own.offset, stages ? slot : NULL);
+        return;
+    }
+    fold(comm, call, own, slot, NULL);
+    if (keeps)
+        deliver(call, own.offset, slot, own.bytes);
+}
+
 /* Results trail their inputs by one step: this collects the last chunk's and then folds the next. With two
  * ranks both use the same slot, so that order matters. */
 static void read_two_shot(hocket_comm *comm, const hk_call *call)
 {
-    const hk_lockstep *state = &comm->lockstep;
-    for (int peer = next_peer(comm, comm->rank); state->done && peer != comm->rank;
-         peer = next_peer(comm, peer)) {
-        size_t done = state->done - call->chunk;
-        hk_piece piece = hk_piece_window(hk_side_piece(&call->receives, peer), done, call->chunk);
-        if (piece.bytes)
-            deliver(call, piece.offset,
-                    state->any_lent && state->peer_out[peer] ? state->peer_out[peer] + done
-                                                             : hk_shm_slot(&comm->shm, peer, state->step),
-                    piece.bytes);
+    hk_lockstep *state = &comm->lockstep;
+    if (state->done) {
+        collect_results(comm, call);
+        state->slot_turn++;
     }
-    hk_piece own = window(comm, call, &call->sends, comm->rank);
-    if (!own.bytes)
-        return;
-    char *slot = hk_shm_slot(&comm->shm, comm->rank, state->step + 1);
-    if (!call->receives.extent)
-        fold(comm, call, own, slot, NULL);
-    else
-        fold(comm, call, own, call->out + own.offset,
-             state->lent_out || call->kind == HK_REDUCE || comm->size == 1 ? NULL : slot);
+    if (state->done < call->sends.bytes) {
+        fold_own_piece(comm, call);
+        state->pair_turn++;
+    }
 }
 
 void hk_pattern_read(hocket_comm *comm, const hk_call *call)
@@ -181,9 +202,11 @@ void hk_pattern_read(hocket_comm *comm, const hk_call *call)
     }
     case HK_TWO_SHOT:
         read_two_shot(comm, call);
-        break;
+        return;
     case HK_AGREE_ONLY:
     case HK_SCHEDULED:
-        break;
+        return;
     }
+    if (!comm->lockstep.rides)
+        ++*(hk_pattern_uses_slot(call) ? &comm->lockstep.slot_turn : &comm->lockstep.pair_turn);
 }

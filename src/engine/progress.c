@@ -30,10 +30,10 @@ bool hk_progress(hocket_comm *comm, int spins)
 void hk_give_way(hocket_comm *comm)
 {
     enum { YIELDS = 100 };
-    if (!atomic_load_explicit(&comm->contenders, memory_order_relaxed))
+    if (!hk_lock_is_wanted(&comm->lock))
         return;
     hk_comm_unlock(comm);
-    for (int i = 0; i < YIELDS && atomic_load(&comm->contenders); i++)
+    for (int i = 0; i < YIELDS && hk_lock_is_wanted(&comm->lock); i++)
         sched_yield();
     hk_comm_lock(comm);
 }

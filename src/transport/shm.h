@@ -125,20 +125,22 @@ static inline size_t hk_shm_skew(int rank)
 
 enum { HK_SLOTS_STRIDE = 2 * HK_SLOT_BYTES + HK_PAGE };
 
-/* Two ranks trade buffers at every step, so that each writes into lines that it has just read and its
- * cache already holds. A line then crosses between cores once a step instead of twice. */
-static inline char *hk_shm_pair(const hk_shm *shm, int from, int to, uint32_t step)
+/* Below, a turn counts the steps that have used that kind of buffer. */
+
+/* Two ranks trade buffers at every turn, so that each writes into lines that it has just read and its
+ * cache already holds. A line then crosses between cores once a turn instead of twice. */
+static inline char *hk_shm_pair(const hk_shm *shm, int from, int to, uint32_t turn)
 {
-    int home = step & 1 ? to : from, index = from ^ to ^ home;
+    int home = turn & 1 ? to : from, index = from ^ to ^ home;
     return shm->pairs + (size_t)home * shm->pairs_stride + hk_shm_skew(home) +
            (size_t)index * shm->pair_stride;
 }
 
 /* A slot has many readers and so cannot be traded, unless there are only two ranks. */
-static inline char *hk_shm_slot(const hk_shm *shm, int from, uint32_t step)
+static inline char *hk_shm_slot(const hk_shm *shm, int from, uint32_t turn)
 {
-    int home = shm->size == 2 ? from ^ (int)(step & 1) : from;
-    size_t half = shm->size == 2 ? 0 : step & 1;
+    int home = shm->size == 2 ? from ^ (int)(turn & 1) : from;
+    size_t half = shm->size == 2 ? 0 : turn & 1;
     return shm->slots + (size_t)home * HK_SLOTS_STRIDE + hk_shm_skew(home) + half * HK_SLOT_BYTES;
 }
 
