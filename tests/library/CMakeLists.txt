@@ -3,7 +3,7 @@ target_link_libraries(test_job PUBLIC hocket test_oracle PkgConfig::cmocka Threa
 
 set(topics
   alloc arguments collectives deadlines departures fork huge_counts many_ranks mismatch names reductions
-  requests resources settings split startup threads transfers)
+  requests resources settings shortages split startup threads transfers)
 add_custom_target(library_tests)
 foreach(topic ${topics})
   add_executable(library_${topic} test_${topic}.c)

@@ -316,6 +316,7 @@ static void a_refused_transfer_affects_nothing(job_rank *me)
         refuse_transfers(me->comm, HOCKET_SEND);
         refuse_transfers(me->comm, HOCKET_RECV);
         CHECK_REFUSED(hocket_batch(me->comm, NULL, 1, NULL), "transfers");
+        CHECK_REFUSED(hocket_batch(me->comm, &(hocket_transfer){0}, HOCKET_MAX_BATCH + 1, NULL), "count");
     }
     send_seeded(me->comm, 100, me->rank, 1 - me->rank, 0);
     recv_seeded(me->comm, 100, 1 - me->rank, 1 - me->rank, 0);

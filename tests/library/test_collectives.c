@@ -106,6 +106,18 @@ static void input_pieces_may_overlap(job_rank *me)
     CHECK_EQUAL(out[0], 12);
 }
 
+static void pieces_of_input_and_output_may_interleave(job_rank *me)
+{
+    enum { SIZE = 3 };
+    const size_t ones[SIZE] = {1, 1, 1}, even[SIZE] = {0, 2, 4}, odd[SIZE] = {1, 3, 5};
+    int32_t data[2 * SIZE];
+    for (int i = 0; i < 2 * SIZE; i++)
+        data[i] = 100 * me->rank + i;
+    CHECK_OK(hocket_alltoallv(me->comm, data, ones, even, data, ones, odd, HOCKET_I32, NULL));
+    for (int i = 0; i < 2 * SIZE; i++)
+        CHECK_EQUAL(data[i], i % 2 ? 100 * (i / 2) + 2 * me->rank : 100 * me->rank + i);
+}
+
 static const struct CMUnitTest TESTS[] = {
     JOB_TEST(sizes_around_powers_of_two, .size = 1),
     JOB_TEST(sizes_around_powers_of_two, .size = 2),
@@ -129,6 +141,7 @@ static const struct CMUnitTest TESTS[] = {
     JOB_TEST(back_to_back_rooted_calls, .size = 8),
     JOB_TEST(barrier_waits_for_each_rank, .size = 5),
     JOB_TEST(input_pieces_may_overlap, .size = 3),
+    JOB_TEST(pieces_of_input_and_output_may_interleave, .size = 3),
 };
 
 JOB_MAIN(TESTS)

@@ -4,6 +4,7 @@
 #include "trial.h"
 
 #include <signal.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -59,6 +60,15 @@ static void waiters_learn_at_once(job_rank *me)
     check_failure(me->comm, HOCKET_ERR_PEER_LOST, LEAVER);
 }
 
+/* A timer strikes wherever this rank then is. */
+static void die_soon(void)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    timer_t timer;
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 30000000}, NULL) == 0);
+}
+
 /* The survivors leave as soon as they know, and none of them may take the blame. */
 static void a_death_in_mid_call_is_reported(job_rank *me)
 {
@@ -66,12 +76,8 @@ static void a_death_in_mid_call_is_reported(job_rank *me)
     pool shared = {.bytes = 16 * MIB};
     CHECK_OK(hocket_alloc(me->comm, shared.bytes, &shared.base, NULL));
     for (uint64_t round = 0;; round++) {
-        if (me->rank == victim && round == 3) {
-            struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-            timer_t timer;
-            CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-            CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 30000000}, NULL) == 0);
-        }
+        if (me->rank == victim && round == 3)
+            die_soon();
         trial_plan plan =
             trial_mixed(me->comm, (collective)(hash_of(round, 0) % COLLECTIVE_COUNT), MIB, round);
         plan.pool = &shared;
@@ -281,6 +287,68 @@ static void destroy_ends_pending_requests_and_waits_for_nobody(job_rank *me)
     message_expect(&finished, 1);
 }
 
+/* Rank 0 gives up in mid-call and overwrites memory that its peer may be reading directly. */
+static void an_abandoned_call_never_delivers_wrong_data(job_rank *me)
+{
+    for (int round = 0; round < 4 * COLLECTIVE_COUNT; round++) {
+        pool shared = {.bytes = 10 * MIB};
+        CHECK_OK(hocket_alloc(me->comm, shared.bytes, &shared.base, NULL));
+        trial_plan plan = trial_plain((collective)(round / 4), 2 * MIB / sizeof(float));
+        plan.pool = &shared;
+        plan.pooled = ALWAYS;
+        trial *attempt = trial_new(me->comm, &plan);
+        hocket_request *request = NULL;
+        hocket_opts opts = opts_with_request(&request);
+        job_meet();
+        hocket_status status = trial_start(attempt, &opts);
+        if (me->rank == 0) {
+            job_sleep(round % 4 * 50e-6);
+            CHECK_OK(hocket_abort(me->comm));
+        }
+        status = request ? hocket_wait(request) : status;
+        CHECK(status == HOCKET_OK || status == HOCKET_ERR_ABORTED);
+        (status == HOCKET_OK ? trial_expect_result : trial_expect_any_output)(attempt);
+        memset(shared.base, 0, shared.bytes);
+        job_restart(me, NULL);
+    }
+}
+
+static void a_send_of_allocated_memory_ends_with_its_communicator(job_rank *me)
+{
+    message content = {.bytes = MIB};
+    CHECK_OK(hocket_alloc(me->comm, content.bytes, (void **)&content.data, NULL));
+    if (me->rank == 0) {
+        hocket_request *request = start_send(me->comm, &content, 1, 0);
+        CHECK_OK(hocket_destroy(me->comm));
+        me->comm = NULL;
+        CHECK_STATUS(hocket_wait(request), HOCKET_ERR_ABORTED);
+    }
+    job_meet();
+    if (me->rank == 1) {
+        CHECK_STATUS(hocket_recv(me->comm, content.data, MIB, HOCKET_U8, 0, 0, NULL), HOCKET_ERR_PEER_LOST);
+        check_failure(me->comm, HOCKET_ERR_PEER_LOST, 0);
+    }
+}
+
+static void a_death_among_splits_and_allocations_is_reported(job_rank *me)
+{
+    hocket_status status = HOCKET_OK;
+    if (me->rank == me->variant)
+        die_soon();
+    double start = job_now();
+    for (int round = 0; status == HOCKET_OK; round++) {
+        void *memory = NULL;
+        hocket_comm *part = NULL;
+        status = round % 2 ? hocket_alloc(me->comm, KIB, &memory, NULL)
+                           : hocket_split(me->comm, 0, 0, NULL, &part);
+        if (part)
+            CHECK_OK(hocket_destroy(part));
+    }
+    CHECK_STATUS(status, HOCKET_ERR_PEER_LOST);
+    CHECK(job_now() - start < PROMPT_SECONDS);
+    check_failure(me->comm, HOCKET_ERR_PEER_LOST, me->variant);
+}
+
 #define FOR_EACH_WAY_TO_LEAVE(function, ...)                                   \
     JOB_TEST(function, __VA_ARGS__, .variant = KILLED, .killed = 1 << LEAVER), \
         JOB_TEST(function, __VA_ARGS__, .variant = EXITS),                     \
@@ -306,6 +374,10 @@ static const struct CMUnitTest TESTS[] = {
     JOB_TEST(a_call_whose_data_is_all_there_outlives_an_abort, .size = 2, .prepare = job_pin_to_one_core),
     JOB_TEST(the_first_failure_is_the_one_that_lasts, .size = 3, .killed = 1 << LEAVER),
     JOB_TEST(destroy_ends_pending_requests_and_waits_for_nobody, .size = 2),
+    JOB_TEST(an_abandoned_call_never_delivers_wrong_data, .size = 2),
+    JOB_TEST(a_send_of_allocated_memory_ends_with_its_communicator, .size = 2),
+    JOB_TEST(a_death_among_splits_and_allocations_is_reported, .size = 3, .variant = 0, .killed = 1 << 0),
+    JOB_TEST(a_death_among_splits_and_allocations_is_reported, .size = 5, .variant = 3, .killed = 1 << 3),
 };
 
 JOB_MAIN(TESTS)

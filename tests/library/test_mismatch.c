@@ -154,10 +154,12 @@ static void v_form_errors_that_cancel_in_the_total_are_found(job_rank *me)
 
 static void the_minority_is_blamed_even_if_it_includes_rank_0(job_rank *me)
 {
-    trial_plan plan = trial_plain(ALLREDUCE, me->rank == 0 || me->rank == 3 ? 7 : 8);
+    trial_plan plan = trial_plain(ALLREDUCE, me->rank % 3 == 0 ? 7 : 8);
     run_mismatch(me, &plan, NULL);
     hocket_failure failure = last_failure();
-    CHECK(failure.rank_count == 2 && failure.ranks[0] == 0 && failure.ranks[1] == 3);
+    CHECK_EQUAL(failure.rank_count, me->size / 3);
+    for (int i = 0; i < failure.rank_count; i++)
+        CHECK_EQUAL(failure.ranks[i], 3 * i);
     check_failure(me->comm, HOCKET_ERR_MISMATCH, 0);
 }
 

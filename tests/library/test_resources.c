@@ -11,7 +11,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -197,26 +196,23 @@ static void large_calls_work_quietly(job_rank *me)
     CHECK(strcmp(job_take_log(), "") == 0);
 }
 
-/* Each round allows one more descriptor, so that each place that opens one fails in turn. */
-static void running_out_of_descriptors_is_an_error(job_rank *me)
+/* As a daemon's are. A descriptor of the library's in their place would get the host's stray output. */
+static void closed_standard_streams_stay_closed(job_rank *me)
 {
-    struct rlimit usual;
-    CHECK(getrlimit(RLIMIT_NOFILE, &usual) == 0);
-    int descriptors = count_descriptors();
-    int lowest_free = dup(STDERR_FILENO);
-    close(lowest_free);
-    for (int spare = 0;; spare++) {
-        job_note("%d spare descriptors", spare);
-        CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)(lowest_free + spare), usual.rlim_max}) == 0);
-        hocket_status status = hocket_init(NULL, &me->comm);
-        CHECK(setrlimit(RLIMIT_NOFILE, &usual) == 0);
-        if (status == HOCKET_OK)
-            break;
-        CHECK_STATUS(status, HOCKET_ERR_SYSTEM);
-        CHECK(me->comm == NULL && spare < 32);
-        CHECK_EQUAL(count_descriptors(), descriptors);
-    }
+    close(STDIN_FILENO);
+    close(STDOUT_FILENO);
+    CHECK_OK(hocket_init(NULL, &me->comm));
+    CHECK(fcntl(STDIN_FILENO, F_GETFD) < 0 && fcntl(STDOUT_FILENO, F_GETFD) < 0);
     trial_run_all(me->comm, 100, 1);
+}
+
+static void a_log_that_nobody_reads_raises_no_sigpipe(job_rank *me)
+{
+    int ends[2], log = dup(STDERR_FILENO);
+    CHECK(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
+    hocket_status status = hocket_init(NULL, &me->comm);
+    dup2(log, STDERR_FILENO);
+    CHECK_OK(status);
 }
 
 static const struct CMUnitTest TESTS[] = {
@@ -232,7 +228,9 @@ static const struct CMUnitTest TESTS[] = {
     JOB_TEST(signals_and_output_stay_the_hosts, .size = 2, .no_init = true),
     JOB_TEST(a_storm_of_signals_fails_nothing, .size = 3, .no_init = true),
     JOB_TEST(large_calls_work_quietly, .size = 3, .prepare = forbid_reading_other_processes),
-    JOB_TEST(running_out_of_descriptors_is_an_error, .size = 1, .no_init = true),
+    JOB_TEST(closed_standard_streams_stay_closed, .size = 2, .no_init = true),
+    JOB_TEST(a_log_that_nobody_reads_raises_no_sigpipe, .size = 2, .no_init = true,
+             .settings = "HOCKET_LOG=debug HOCKET_TIMOUT=1"),
 };
 
 JOB_MAIN(TESTS)

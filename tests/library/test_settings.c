@@ -190,6 +190,14 @@ static void bad_config_fields_are_named(job_rank *me)
     CHECK_CONFIG_REFUSED(transport, "pigeon");
     CHECK_CONFIG_REFUSED(algorithm, "guess");
     CHECK_CONFIG_REFUSED(custom_allreduce, "maybe");
+
+    hocket_group_id id;
+    CHECK_OK(hocket_make_group_id(&id));
+    hocket_config two_routes = HOCKET_CONFIG_INIT;
+    two_routes.group_id = &id;
+    two_routes.store = getenv("HOCKET_STORE");
+    CHECK_STATUS(hocket_init(&two_routes, &me->comm), HOCKET_ERR_ARGUMENT);
+    CHECK_ERROR_SAYS("group_id");
 }
 
 static void structs_of_other_versions_are_understood(job_rank *me)
@@ -205,6 +213,9 @@ static void structs_of_other_versions_are_understood(job_rank *me)
     } larger = {.known = HOCKET_CONFIG_INIT};
     larger.known.struct_size = sizeof larger;
     job_restart(me, &larger.known);
+    hocket_comm *refused = NULL;
+    larger.from_a_later_version[3] = me;
+    CHECK_STATUS(hocket_init(&larger.known, &refused), HOCKET_ERR_UNSUPPORTED);
 
     CHECK_OK(hocket_abort(me->comm));
     CHECK_STATUS(hocket_barrier(me->comm, NULL), HOCKET_ERR_ABORTED);

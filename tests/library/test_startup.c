@@ -255,6 +255,35 @@ static void the_hook_interrupts_start_up(job_rank *me)
     CHECK_EQUAL(count_entries(me->folder, ""), 0);
 }
 
+enum { INTERRUPTED, KILLED };
+
+static int leave_after(void *context)
+{
+    const job_rank *me = context;
+    static double moment;
+    if (moment == 0)
+        moment = job_now() + 0.5;
+    if (job_now() > moment && me->variant == KILLED)
+        raise(SIGKILL);
+    return job_now() > moment;
+}
+
+/* Rank 1 joins, and leaves while all still wait for a fourth rank. */
+static void ranks_that_have_joined_hear_of_one_that_leaves(job_rank *me)
+{
+    hocket_config config = DEFAULTS;
+    config.size = me->size + 1;
+    config.interrupt = me->rank == 1 ? leave_after : NULL;
+    config.interrupt_context = me;
+    job_meet();
+    double start = job_now();
+    hocket_status status = init_within(me, config, 2 * PROMPT_SECONDS);
+    CHECK(job_now() - start < PROMPT_SECONDS);
+    CHECK(status == HOCKET_ERR_PEER_LOST || (status == HOCKET_ERR_ABORTED && me->variant == INTERRUPTED));
+    if (me->rank != 1)
+        check_blame(status, 1);
+}
+
 static void ranks_that_disagree_on_the_size_do_not_start(job_rank *me)
 {
     hocket_config config = DEFAULTS;
@@ -263,12 +292,38 @@ static void ranks_that_disagree_on_the_size_do_not_start(job_rank *me)
     check_error_names_rank(1);
 }
 
+/* Holds this rank inside start-up until another has posted too. */
+static int post_then_stop_when_answered(void *context)
+{
+    (void)context;
+    job_post();
+    job_await(2);
+    return 1;
+}
+
 static void a_rank_claimed_twice_does_not_start(job_rank *me)
 {
     hocket_config config = DEFAULTS;
     config.rank = me->rank == 2 ? 1 : me->rank;
     CHECK_STATUS(init_within(me, config, 2 * PROMPT_SECONDS), HOCKET_ERR_MISMATCH);
     check_error_names_rank(1);
+}
+
+/* The one that comes second is told. The first has met nobody, and waits on. */
+static void rank_0_claimed_twice_does_not_start(job_rank *me)
+{
+    hocket_config config = take_route(me, (route)me->variant, 0);
+    config.rank = 0;
+    if (me->rank == 1)
+        job_await(1);
+    config.interrupt = me->rank == 0 ? post_then_stop_when_answered : NULL;
+    hocket_status status = init_within(me, config, 2 * PROMPT_SECONDS);
+    job_post();
+    if (me->rank == 1) {
+        CHECK_STATUS(status, HOCKET_ERR_MISMATCH);
+        check_error_names_rank(0);
+    }
+    CHECK(status != HOCKET_OK);
 }
 
 /* Process 2 claims rank 1 with the wrong secret, before the real rank 1 comes. */
@@ -337,8 +392,14 @@ static const struct CMUnitTest TESTS[] = {
     JOB_TEST(the_hook_interrupts_start_up, .size = 1, .no_init = true, .variant = 1),
     JOB_TEST(ranks_that_disagree_on_the_size_do_not_start, .size = 3, .no_init = true),
     JOB_TEST(a_rank_claimed_twice_does_not_start, .size = 3, .no_init = true),
+    BY_ROUTE(rank_0_claimed_twice_does_not_start, 2, FILE_STORE),
+    BY_ROUTE(rank_0_claimed_twice_does_not_start, 2, GROUP_ID),
     JOB_TEST(a_wrong_secret_is_refused_and_harms_nobody, .size = 3, .no_init = true),
     JOB_TEST(a_broken_store_is_reported_at_once, .size = 2, .no_init = true),
+    JOB_TEST(ranks_that_have_joined_hear_of_one_that_leaves, .size = 3, .no_init = true,
+             .variant = INTERRUPTED),
+    JOB_TEST(ranks_that_have_joined_hear_of_one_that_leaves, .size = 3, .no_init = true, .variant = KILLED,
+             .killed = 1 << 1),
 };
 
 JOB_MAIN(TESTS)

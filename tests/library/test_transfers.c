@@ -305,6 +305,20 @@ static void a_long_stream_stays_in_order(job_rank *me)
     }
 }
 
+/* The sender may be made to wait, but must get going again once the receiver catches up. */
+static void a_flood_of_eager_sends_reaches_a_late_receiver(job_rank *me)
+{
+    for (int i = 0; i < 2000; i++) {
+        if (me->rank == 0) {
+            send_seeded(me->comm, HOCKET_EAGER_BYTES, i, 1, 0);
+            continue;
+        }
+        if (i % 1000 == 0)
+            job_sleep(0.3);
+        recv_seeded(me->comm, HOCKET_EAGER_BYTES, i, 0, 0);
+    }
+}
+
 static const struct CMUnitTest TESTS[] = {
     JOB_TEST(sizes_around_powers_of_two, .size = 2),
     JOB_TEST(sizes_around_powers_of_two, .size = 2, .prepare = job_pin_to_one_core),
@@ -331,6 +345,7 @@ static const struct CMUnitTest TESTS[] = {
     JOB_TEST(a_batch_matches_plain_calls_in_listed_order, .size = 2),
     JOB_TEST(a_long_stream_stays_in_order, .size = 2),
     JOB_TEST(a_long_stream_stays_in_order, .size = 4),
+    JOB_TEST(a_flood_of_eager_sends_reaches_a_late_receiver, .size = 2),
 };
 
 JOB_MAIN(TESTS)
