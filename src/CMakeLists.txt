@@ -17,7 +17,7 @@ target_compile_options(hocket_core PRIVATE -fno-semantic-interposition -fno-plt)
 add_library(hocket SHARED)
 target_link_libraries(hocket PRIVATE hocket_core hocket_reduce Threads::Threads)
 target_include_directories(hocket INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-# A short call crosses a dozen files, so inlining across them is worth a fifth of its time.
+# A short call crosses a dozen files, so inlining across them pays.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files)
 if(can_inline_across_files AND NOT HOCKET_SANITIZE)

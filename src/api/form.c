@@ -61,8 +61,7 @@ void hk_reunion_init(hk_reunion *reunion, hocket_comm *comm, const char *call, h
 hocket_status hk_reunion_failed(const hk_reunion *reunion)
 {
     hocket_status status = hk_failure_prefix("%s: ", reunion->meeting.call);
-    bool harmless = status == HOCKET_ERR_SYSTEM || status == HOCKET_ERR_MISMATCH;
-    return harmless ? status : hk_fail_from_outside(reunion->comm);
+    return status == HOCKET_ERR_MISMATCH ? status : hk_fail_from_outside(reunion->comm);
 }
 
 static hocket_status attach(void *context, int memory)

@@ -21,8 +21,8 @@ typedef struct hk_reunion {
 void hk_reunion_init(hk_reunion *reunion, hocket_comm *comm, const char *call, hk_token token,
                      const int *ranks, int count);
 
-/* Ends a call whose meeting failed. Unless the cause was a lack of resources or a bad config, which all
- * members have been told of, the communicator fails with it. */
+/* Ends a call whose meeting failed. The communicator fails with it, as that is the one way to reach members
+ * that the meeting could not; except for configs that differ, which the meeting tells to all. */
 hocket_status hk_reunion_failed(const hk_reunion *reunion);
 
 /* `reunion` has a `comm` only in a split. */

@@ -1,24 +1,34 @@
-/* Copies tuned for lines that another core has just written or will read next. Nothing may overlap. */
+/* Copies between caches. Nothing may overlap.
+ *
+ * memcpy turns to `rep movsb` for long copies, which on some CPUs is several times slower than a vector loop
+ * when another core has just written the source. */
 #ifndef HK_COPY_H
 #define HK_COPY_H
 
-#include <stdbool.h>
 #include <string.h>
+
+typedef enum hk_copy_style {
+    HK_COPY_PLAIN,
+    HK_COPY_OVER_SHARED, /* other cores last read the destination, so its lines are claimed ahead */
+    HK_COPY_PAST_CACHE,  /* the destination is too big to stay in the cache anyway */
+} hk_copy_style;
 
 enum { HK_SHORT_COPY = 256 };
 
-void hk_copy_long(char *to, const char *from, size_t bytes);
-/* Leaves `to` out of the cache, for an output too big to stay there anyway. */
-void hk_copy_past_cache(char *to, const char *from, size_t bytes);
-/* One pass over `from`. `staged` is aligned to a cache line. */
-void hk_copy_twice_long(char *staged, char *to, const char *from, size_t bytes);
+/* More than HK_SHORT_COPY bytes. */
+void hk_copy_long(char *to, const char *from, size_t bytes, hk_copy_style style);
 
-static inline void hk_copy(void *to, const void *from, size_t bytes)
+static inline void hk_copy_as(void *to, const void *from, size_t bytes, hk_copy_style style)
 {
     if (bytes <= HK_SHORT_COPY)
         memcpy(to, from, bytes);
     else
-        hk_copy_long(to, from, bytes);
+        hk_copy_long(to, from, bytes, style);
+}
+
+static inline void hk_copy(void *to, const void *from, size_t bytes)
+{
+    hk_copy_as(to, from, bytes, HK_COPY_PLAIN);
 }
 
 #endif

@@ -82,6 +82,7 @@ struct hk_call {
     hk_fold *fold;
     int fold_count;
     bool private_input; /* the call overwrites input that a peer would be reading in place */
+    bool lends;         /* peers are to read buffers from hocket_alloc in place */
     bool past_cache;    /* the output is too big to be worth caching */
     size_t chunk;       /* bytes of one piece that move in one step */
     hk_schedule *schedule;

@@ -19,7 +19,7 @@ typedef struct hk_tuning {
     size_t one_shot_most;            /* bytes of an allreduce */
     size_t slot_chunk, pair_chunk;
     size_t past_cache_least; /* bytes of output */
-    size_t lend_least;       /* bytes of a piece in hocket_alloc memory */
+    size_t lend_least;       /* bytes of a buffer in hocket_alloc memory */
 } hk_tuning;
 
 struct hocket_comm {

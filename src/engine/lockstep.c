@@ -39,8 +39,6 @@ static uint64_t claim_pieces(hocket_comm *comm, const hk_call *call)
 static void offer_to_lend(hocket_comm *comm, const hk_call *call)
 {
     hk_lockstep *state = &comm->lockstep;
-    if (call->pattern == HK_SCHEDULED || comm->size == 1)
-        return;
     if (!call->private_input && call->sends.extent)
         state->lent_in = hk_heap_address(&comm->heap, call->in, call->sends.extent);
     if (call->pattern == HK_TWO_SHOT && call->receives.extent)
@@ -58,7 +56,7 @@ static inline void begin(hocket_comm *comm, const hk_call *call)
     state->done = 0;
     state->end = hk_pattern_end(call);
     state->lent_in = state->lent_out = 0;
-    if (comm->heap.count && call->bytes >= comm->tuning.lend_least)
+    if (call->lends && comm->heap.count)
         offer_to_lend(comm, call);
     if (call->label) {
         hk_desk *desk = &comm->shm.desks[comm->rank];

@@ -37,10 +37,7 @@ static inline int next_peer(const hocket_comm *comm, int peer)
 
 static inline void deliver(const hk_call *call, size_t offset, const char *from, size_t bytes)
 {
-    if (call->past_cache)
-        hk_copy_past_cache(call->out + offset, from, bytes);
-    else
-        hk_copy(call->out + offset, from, bytes);
+    hk_copy_as(call->out + offset, from, bytes, call->past_cache ? HK_COPY_PAST_CACHE : HK_COPY_PLAIN);
 }
 
 static void stage_pairs(hocket_comm *comm, const hk_call *call)
@@ -68,8 +65,10 @@ void hk_pattern_stage(hocket_comm *comm, const hk_call *call)
     /* The side lists no piece at all if nobody reads this rank's input. */
     int reader = call->sends.only == HK_EVERY_PEER ? next_peer(comm, comm->rank) : call->sends.only;
     hk_piece piece = window(comm, call, &call->sends, reader);
+    bool traded = comm->size == 2 && !hk_kinds[call->kind].rooted;
     if (piece.bytes && reader != comm->rank && !comm->lockstep.lent_in)
-        hk_copy(staging(comm, call, comm->rank, reader), call->in + piece.offset, piece.bytes);
+        hk_copy_as(staging(comm, call, comm->rank, reader), call->in + piece.offset, piece.bytes,
+                   traded ? HK_COPY_PLAIN : HK_COPY_OVER_SHARED);
 }
 
 void hk_pattern_meanwhile(hocket_comm *comm, const hk_call *call)

@@ -98,6 +98,12 @@ static void look_for_losses(hocket_comm *comm)
         int lost = lost_rank(comm, &set, fates);
         if (lost < 0)
             continue;
+        /* Launchers blame the first process to fail. One that left because it failed gets a moment to exit.
+         */
+        if (fates[lost] == HK_LEFT && !comm->watch.saw_departure) {
+            comm->watch.saw_departure = true;
+            return;
+        }
         hk_text text = start_loss(comm, lost, fates[lost]);
         hk_comm_name_call(&text, request_at(link));
         if (!hk_request_is_collective(request_at(link)))

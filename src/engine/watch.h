@@ -15,7 +15,7 @@ typedef struct hk_watch {
     hk_time last;
     hk_time shortest; /* timeout among the requests */
     hk_time probed;
-    bool shows_stall;
+    bool shows_stall, saw_departure;
     hk_probe probes[HOCKET_MAX_HOST_RANKS];
 } hk_watch;
 

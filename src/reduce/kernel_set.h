@@ -96,20 +96,6 @@ SPLIT_KERNEL(C64, AVG, F32, 2)
 SPLIT_KERNEL(C128, SUM, F64, 2)
 SPLIT_KERNEL(C128, AVG, F64, 2)
 
-/* A copy is a fold of one source. */
-static void copy_twice(void *first, void *second, const void *source, size_t bytes)
-{
-    static const recipe plain = {&formats[HOCKET_U8], bit_or_u8, false, true};
-    if (bytes >= sizeof(vector))
-        fold_long(&plain, first, second, &source, 1, bytes);
-    else
-#ifdef NARROWER_SET
-        NARROWER_SET.copy_twice(first, second, source, bytes);
-#else
-        fold_short(&plain, first, second, &source, 1, bytes);
-#endif
-}
-
 /* Rows are in the order of hocket_op: SUM, PROD, MIN, MAX, AVG, BAND, BOR, BXOR. */
 #define INTEGER_ROW(type, bits, average)                                                               \
     {                                                                                                  \
@@ -143,5 +129,4 @@ const hk_kernels SET = {
             [HOCKET_C64] = {C64_SUM, hk_product_c64, NULL, NULL, C64_AVG},
             [HOCKET_C128] = {C128_SUM, hk_product_c128, NULL, NULL, C128_AVG},
         },
-    .copy_twice = copy_twice,
 };

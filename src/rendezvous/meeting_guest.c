@@ -133,9 +133,10 @@ static hocket_status time_out(const guest *self)
     int host_rank = hk_meeting_rank(self->meeting, 0);
     hk_failure_set(HOCKET_ERR_TIMEOUT, "timed out after %.3g s; rank %d %s",
                    hk_to_seconds(self->meeting->timeout), host_rank,
-                   self->stage == SEARCHING
-                       ? "never arrived, or has another store, secret or group name, or is on another host"
-                       : "arrived and then froze");
+                   self->stage != SEARCHING ? "arrived and then froze"
+                   : self->meeting->check_absent
+                       ? "never arrived"
+                       : "never arrived, or has another store, secret or group name, or is on another host");
     hk_failure_blame(host_rank, "", self->host_pid);
     return HOCKET_ERR_TIMEOUT;
 }

@@ -2,7 +2,6 @@
 
 #include "base/settings.h"
 #include "schedule/pairwise.h"
-#include <stdlib.h>
 
 static const uint8_t patterns[HK_REFUSED + 1] = {
     [HK_ALLREDUCE] = HK_ONE_SHOT,
@@ -29,17 +28,18 @@ bool hk_choice_needs_runner(const hk_tuning *tuning)
     return tuning->algorithm == HK_ALGORITHM_PAIRWISE || tuning->custom_allreduce == HK_OFF;
 }
 
-#define KNOB(name, value) (getenv(name) ? (size_t)atol(getenv(name)) : (size_t)(value))
-
 void hk_choice_tune(hocket_comm *comm)
 {
     hk_tuning *tuning = &comm->tuning;
-    size_t peers = hk_max((size_t)comm->size - 1, 1);
-    tuning->one_shot_most = KNOB("K_ONE", comm->size <= 2 ? 64 << 10 : (32 << 10) / peers);
-    tuning->slot_chunk = KNOB("K_CHUNK", comm->crowded ? HK_SLOT_BYTES : 64 << 10);
+    bool pair = comm->size <= 2;
+    /* One shot saves a step, but makes each rank read every peer's whole input. */
+    tuning->one_shot_most = pair ? 64 << 10 : (32 << 10) / (size_t)(comm->size - 1);
+    tuning->slot_chunk = 128 << 10;
     tuning->pair_chunk = hk_min(tuning->slot_chunk, comm->shm.pair_bytes);
-    tuning->past_cache_least = KNOB("K_NT", 16 << 20);
-    tuning->lend_least = KNOB("K_LEND", 32 << 10);
+    tuning->past_cache_least = 32 << 20;
+    /* While the buffers fit in the cache, two ranks are faster trading staged lines than lending their own,
+     * which they would have to win back before each rewrite. */
+    tuning->lend_least = pair ? 16 << 20 : 128 << 10;
 }
 
 void hk_choice_describe(const hocket_comm *comm, hk_text *text)
@@ -84,6 +84,12 @@ void hk_choice_plan(const hocket_comm *comm, hk_call *call)
         cut_into_pieces(call, comm->size);
     call->pattern = (uint8_t)pattern;
     call->schedule = pattern == HK_SCHEDULED ? hk_pairwise_allreduce : NULL;
-    call->chunk = pattern <= HK_ONE_SHOT ? tuning->slot_chunk : tuning->pair_chunk;
+    call->lends = call->bytes * (call->kind > HK_BROADCAST ? (size_t)comm->size : 1) >= tuning->lend_least &&
+                  call->bytes >= HK_PAGE && pattern != HK_SCHEDULED && comm->size > 1;
+    /* A broadcast only ever writes lines that a peer has read, which is cheaper once they have left its
+     * cache. */
+    call->chunk = call->kind == HK_BROADCAST ? HK_SLOT_BYTES
+                  : pattern <= HK_ONE_SHOT   ? tuning->slot_chunk
+                                             : tuning->pair_chunk;
     call->past_cache = call->receives.extent >= tuning->past_cache_least;
 }

@@ -232,33 +232,6 @@ static bool no_stray_reads(void)
     return for_each_pair(pair_beside_closed_pages);
 }
 
-static bool copies_twice(const hk_kernels *set, size_t bytes, size_t shift)
-{
-    enum { ROOM = 1024, GUARD = 64 };
-    unsigned char source[ROOM], got[2][ROOM], wanted[2][ROOM];
-    size_t from = shift * 5 % 64, first = GUARD + shift, second = GUARD + shift * 3 % 64;
-    oracle_fill(source, ROOM / 8, HOCKET_U64, bytes);
-    memset(got, 0xa5, sizeof got);
-    memset(wanted, 0xa5, sizeof wanted);
-    memcpy(wanted[0] + first, source + from, bytes);
-    memcpy(wanted[1] + second, source + from, bytes);
-    set->copy_twice(got[0] + first, got[1] + second, source + from, bytes);
-    if (memcmp(got, wanted, sizeof got) == 0)
-        return true;
-    fprintf(stderr, "%s, copy_twice of %zu bytes, shift %zu\n", set->name, bytes, shift);
-    return false;
-}
-
-static bool copy_twice(void)
-{
-    for (int i = 0; hk_kernels_available(i); i++)
-        for (size_t bytes = 0; bytes <= 800; bytes++)
-            for (size_t shift = bytes % 9; shift < 64; shift += 9)
-                if (!copies_twice(hk_kernels_available(i), bytes, shift))
-                    return false;
-    return true;
-}
-
 const check checks[CHECK_COUNT] = {
     {"only_sensible_pairs_exist", only_sensible_pairs_exist},
     {"known_values", known_values},
@@ -270,5 +243,4 @@ const check checks[CHECK_COUNT] = {
     {"all_16_bit_floats", all_16_bit_floats},
     {"hostile_float_modes", hostile_float_modes},
     {"no_stray_reads", no_stray_reads},
-    {"copy_twice", copy_twice},
 };

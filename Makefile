@@ -1,0 +1,31 @@
+# Short cuts over CMake. CMAKE_FLAGS, CTEST_FLAGS and RACE_FLAGS are passed on.
+BUILD ?= build
+PEERS ?= $(BUILD)/peers
+JOBS ?= $(shell nproc)
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all deps demo test race clean
+
+all: deps
+	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) --parallel $(JOBS) --target hocket_cli example_allreduce footprint
+
+deps:
+	@scripts/deps.sh build
+
+demo: all
+	$(BUILD)/bin/hocket bench allreduce -b 32 -e 32M -f 4
+
+test:
+	@scripts/deps.sh build test
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DHOCKET_TESTS=ON $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) --parallel $(JOBS)
+	cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel 2 $(CTEST_FLAGS)
+
+race: all
+	python3 -B bench/race.py --build $(BUILD) --peers $(PEERS) $(RACE_FLAGS)
+	$(BUILD)/bin/hocket run -n 2 $(BUILD)/bin/footprint
+	$(BUILD)/bin/hocket run -n 33 $(BUILD)/bin/footprint
+
+clean:
+	rm -rf $(BUILD)

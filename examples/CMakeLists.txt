@@ -1,0 +1,2 @@
+add_executable(example_allreduce allreduce.c)
+target_link_libraries(example_allreduce PRIVATE hocket)

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Checks the format and lints of every source. Usage: scripts/lint.sh BUILD, a build with the tests and peers.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+build=${1:?usage: scripts/lint.sh BUILD}
+peers=${TEST_PEERS:-$build/peers}
+tools=$build/lint-tools
+
+if [ ! -x "$tools/bin/mypy" ]; then
+    python3 -m venv "$tools"
+    "$tools/bin/pip" install --quiet --disable-pip-version-check ruff mypy
+fi
+"$tools/bin/ruff" check --no-cache .
+"$tools/bin/ruff" format --no-cache --check .
+"$tools/bin/mypy" --strict --cache-dir "$build/mypy" bench
+shellcheck .ci/run scripts/*.sh
+
+git ls-files -z '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
+# Files that CMake does not compile borrow a neighbour's flags, and need the peers' headers.
+git ls-files -z '*.c' | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p "$build" \
+    --extra-arg=-isystem"$peers/openmpi/include" --extra-arg=-Wno-ignored-optimization-argument \
+    --extra-arg=-fno-caret-diagnostics

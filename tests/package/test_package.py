@@ -1,0 +1,75 @@
+"""What an install holds, and the rules that the tree keeps to."""
+
+import os
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent.parent
+LAYERS = ["api", "graph", "schedule", "engine", "transport", "rendezvous", "reduce", "base"]
+FUNCTIONS = set(re.findall(r"\b(hocket_\w+)\(", (ROOT / "include/hocket.h").read_text()))
+
+
+def output_of(*command):
+    return subprocess.check_output([str(word) for word in command], text=True, timeout=120)
+
+
+class Install(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        folder = tempfile.TemporaryDirectory()
+        cls.addClassCleanup(folder.cleanup)
+        first = Path(folder.name) / "first"
+        output_of(os.environ["TEST_CMAKE"], "--install", os.environ["TEST_BUILD"], "--prefix", first)
+        cls.prefix = first.rename(Path(folder.name) / "moved")
+        cls.library = cls.prefix / "lib/libhocket.so"
+
+    def test_the_example_runs_as_c_and_as_cpp(self):
+        strict = ["-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{self.prefix}/include"]
+        link = [f"-L{self.prefix}/lib", f"-Wl,-rpath,{self.prefix}/lib", "-lhocket"]
+        source, program = self.prefix / "example.c", self.prefix / "example"
+        initialisers = "hocket_config config = HOCKET_CONFIG_INIT;\nhocket_opts opts = HOCKET_OPTS_INIT;\n"
+        source.write_text((ROOT / "examples/allreduce.c").read_text() + initialisers)
+        for compiler in (["cc", "-std=c11"], ["c++", "-std=c++11", "-x", "c++"]):
+            output_of(*compiler, *strict, source, "-o", program, *link)
+            lines = output_of(self.prefix / "bin/hocket", "run", "-n", 3, program).splitlines()
+            self.assertEqual(
+                sorted(lines), [f"rank {r}: 3 ranks, whose numbers add up to 3" for r in range(3)]
+            )
+
+    def test_exports_are_the_header(self):
+        symbols = output_of("nm", "-D", "--defined-only", self.library)
+        self.assertEqual(set(re.findall(r" [TDBR] (\w+)", symbols)), FUNCTIONS)
+
+    def test_the_core_links_libc_alone(self):
+        needed = re.findall(r"NEEDED.*\[(.*?)\.so", output_of("readelf", "-d", self.library))
+        self.assertEqual(
+            [name for name in needed if not name.startswith(("ld-", "libpthread", "libdl"))], ["libc"]
+        )
+
+    def test_the_core_cannot_exit_or_handle_signals(self):
+        imported = set(re.findall(r" U (\w+)", output_of("nm", "-D", self.library)))
+        self.assertIn("mmap", imported)
+        self.assertFalse(
+            imported & {"exit", "_exit", "abort", "__assert_fail", "signal", "sigaction", "printf"}
+        )
+
+
+class Tree(unittest.TestCase):
+    def test_includes_point_down(self):
+        sources = list(ROOT.glob("src/*/*.[ch]"))
+        self.assertTrue(sources)
+        for source in sources:
+            for layer in re.findall(r'#include "(\w+)/', source.read_text()):
+                self.assertGreaterEqual(LAYERS.index(layer), LAYERS.index(source.parent.name), source)
+
+    def test_the_manual_covers_every_function_and_setting(self):
+        words = set(re.findall(r"\w+", "".join(page.read_text() for page in ROOT.glob("docs/*.md"))))
+        settings = set(re.findall(r'\{"(HOCKET_\w+)"', (ROOT / "src/base/settings.c").read_text()))
+        self.assertIn("HOCKET_TIMEOUT", settings)
+        self.assertEqual((FUNCTIONS | settings) - words, set())
+
+    def test_the_readme_shows_the_real_example(self):
+        self.assertIn((ROOT / "examples/allreduce.c").read_text(), (ROOT / "README.md").read_text())
