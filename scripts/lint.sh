@@ -17,6 +17,7 @@ shellcheck .ci/run scripts/*.sh
 
 git ls-files -z '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
 # Files that CMake does not compile borrow a neighbour's flags, and need the peers' headers.
-git ls-files -z '*.c' | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p "$build" \
+git ls-files -z '*.c' ':!src/reduce/neon.c' | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p "$build" \
     --extra-arg=-isystem"$peers/openmpi/include" --extra-arg=-Wno-ignored-optimization-argument \
     --extra-arg=-fno-caret-diagnostics
+clang-tidy --quiet src/reduce/neon.c -- --target=aarch64-linux-gnu -std=c11 -Iinclude -Isrc

@@ -53,11 +53,12 @@ hocket_status hk_check_options(hocket_request *request, const hocket_opts *given
     return HOCKET_OK;
 }
 
-hocket_status hk_refuse_comm(const hocket_comm *comm, const char *call)
+void hk_refuse_comm(const hocket_comm *comm, const char *call)
 {
-    return hk_refuse(comm ? "hocket_%s: comm belongs to the process that this one was forked from"
-                          : "hocket_%s: comm is NULL",
-                     call);
+    hk_failure_set(HOCKET_ERR_ARGUMENT,
+                   comm ? "hocket_%s: comm belongs to the process that this one was forked from"
+                        : "hocket_%s: comm is NULL",
+                   call);
 }
 
 hocket_status hk_refuse_buffer(const char *name, const void *buffer, size_t bytes, hocket_dtype dtype)

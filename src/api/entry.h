@@ -11,15 +11,17 @@
 hocket_status hk_import_struct(const char *name, void *own, size_t own_bytes, const void *given);
 /* `request->call.kind` must be set. */
 hocket_status hk_check_options(hocket_request *request, const hocket_opts *given, hocket_opts *options);
-__attribute__((cold)) hocket_status hk_refuse_comm(const hocket_comm *comm, const char *call);
+__attribute__((cold)) void hk_refuse_comm(const hocket_comm *comm, const char *call);
 __attribute__((cold)) hocket_status hk_refuse_buffer(const char *name, const void *buffer, size_t bytes,
                                                      hocket_dtype dtype);
 
 /* Nothing more can be done with a communicator that this refuses. */
 static inline hocket_status hk_check_comm(const hocket_comm *comm, const char *call)
 {
-    return __builtin_expect(comm && comm->fork_count == hk_fork_count, 1) ? HOCKET_OK
-                                                                          : hk_refuse_comm(comm, call);
+    if (__builtin_expect(comm && comm->fork_count == hk_fork_count, 1))
+        return HOCKET_OK;
+    hk_refuse_comm(comm, call);
+    return HOCKET_ERR_ARGUMENT;
 }
 
 static inline hocket_status hk_check_dtype(hocket_dtype dtype)

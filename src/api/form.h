@@ -26,6 +26,6 @@ void hk_reunion_init(hk_reunion *reunion, hocket_comm *comm, const char *call, h
 hocket_status hk_reunion_failed(const hk_reunion *reunion);
 
 /* `reunion` has a `comm` only in a split. */
-hocket_status hk_form(hk_reunion *reunion, const hk_settings *settings, hocket_comm **comm);
+hocket_status hk_form(hk_reunion *reunion, const hk_settings *settings, hocket_comm **formed);
 
 #endif

@@ -61,8 +61,9 @@ static bool pieces_overlap(const char *base, hk_piece one, const char *other_bas
                              other.bytes);
 }
 
-static hocket_status check_outputs_apart(const hocket_comm *comm, const hk_piece *pieces)
+static hocket_status check_outputs_apart(const hocket_comm *comm, const hk_call *call)
 {
+    const hk_piece *pieces = call->receives.pieces;
     size_t end = 0;
     for (int peer = 0; peer < comm->size; peer++) {
         /* Pieces in rising order, the usual case, need no comparing in pairs. */
@@ -127,7 +128,7 @@ static hocket_status collective(hocket_comm *comm, const hocket_opts *opts, cons
         read_side(comm, call, &given->out_layout, &call->receives, receives) ||
         hk_check_buffer("in", call->in, call->sends.extent, given->dtype) ||
         hk_check_buffer("out", call->out, call->receives.extent, given->dtype) ||
-        (given->out_layout.listed && check_outputs_apart(comm, receives)) ||
+        (given->out_layout.listed && check_outputs_apart(comm, call)) ||
         check_overlap(comm, call, &given->in_layout, &given->out_layout))
         return hk_refuse_call(comm, given->kind);
     hk_choice_plan(comm, call);

@@ -11,8 +11,8 @@ typedef struct hk_list {
 
 #define HK_ITEM(link, type, member) ((type *)(void *)((char *)(link)-offsetof(type, member)))
 /* The body may remove the current link, and no other. */
-#define HK_LIST_EACH(link, list)                                                    \
-    for (hk_list *link = (list)->next, *following = (link)->next; (link) != (list); \
+#define HK_LIST_EACH(link, list)                                                       \
+    for (hk_list * (link) = (list)->next, *following = (link)->next; (link) != (list); \
          (link) = following, following = (link)->next)
 
 static inline void hk_list_init(hk_list *list)

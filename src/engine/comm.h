@@ -62,7 +62,7 @@ struct hocket_comm {
 };
 
 /* The new communicator has one user, its handle, and no memory mapped yet. */
-hocket_status hk_comm_create(int rank, int size, hocket_comm **comm);
+hocket_status hk_comm_create(int rank, int size, hocket_comm **created);
 /* Maps the shared memory and joins the service thread. */
 hocket_status hk_comm_attach(hocket_comm *comm, int memory);
 /* Ends what is unfinished, tells the peers, and lets go of the handle. */

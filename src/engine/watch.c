@@ -78,7 +78,7 @@ static void look_for_losses(hocket_comm *comm)
     HK_LIST_EACH(link, &comm->pending)
         if (!is_queued(comm, request_at(link)))
             add_awaited(comm, request_at(link), &all);
-    hk_fate fates[HOCKET_MAX_HOST_RANKS];
+    hk_fate fates[HOCKET_MAX_HOST_RANKS] = {HK_PRESENT};
     bool any_gone = false;
     for (int peer = 0; peer < comm->size; peer++) {
         bool matters = all.ranks[peer] || all.any_source || hk_mail_unread(&comm->messages.mail, peer);

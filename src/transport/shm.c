@@ -96,7 +96,7 @@ hk_fate hk_shm_fate(hk_shm *shm, int peer)
 void hk_shm_put_up_notice(hk_shm *shm, const hk_failure *failure)
 {
     uint32_t none = 0;
-    if (hk_shm_notice(shm))
+    if (atomic_load(&shm->header->failed))
         return;
     shm->desks[shm->rank].notice = *failure;
     if (!atomic_compare_exchange_strong(&shm->header->failed, &none, (uint32_t)shm->rank + 1))

@@ -287,28 +287,35 @@ static void destroy_ends_pending_requests_and_waits_for_nobody(job_rank *me)
     message_expect(&finished, 1);
 }
 
-/* Rank 0 gives up in mid-call and overwrites memory that its peer may be reading directly. */
+/* Rank 1 is frozen in mid-call while rank 0 gives up and overwrites memory that it was to read directly. */
 static void an_abandoned_call_never_delivers_wrong_data(job_rank *me)
 {
-    for (int round = 0; round < 4 * COLLECTIVE_COUNT; round++) {
-        pool shared = {.bytes = 10 * MIB};
+    for (int round = 0; round < 2 * COLLECTIVE_COUNT; round++) {
+        pool shared = {.bytes = 5 * MIB};
         CHECK_OK(hocket_alloc(me->comm, shared.bytes, &shared.base, NULL));
-        trial_plan plan = trial_plain((collective)(round / 4), 2 * MIB / sizeof(float));
+        trial_plan plan = trial_plain((collective)(round / 2), (round % 2 ? MIB : 64 * KIB) / sizeof(float));
         plan.pool = &shared;
         plan.pooled = ALWAYS;
         trial *attempt = trial_new(me->comm, &plan);
         hocket_request *request = NULL;
         hocket_opts opts = opts_with_request(&request);
+        if (me->rank == 1)
+            CHECK_OK(trial_start(attempt, &opts));
         job_meet();
-        hocket_status status = trial_start(attempt, &opts);
         if (me->rank == 0) {
-            job_sleep(round % 4 * 50e-6);
+            CHECK(kill(job_pid(1), SIGSTOP) == 0);
+            job_sleep(0.005);
+            CHECK_OK(trial_start(attempt, &opts));
+            int done = 0;
+            CHECK_OK(hocket_wait_for(request, 0.005, &done));
             CHECK_OK(hocket_abort(me->comm));
         }
-        status = request ? hocket_wait(request) : status;
+        hocket_status status = hocket_wait(request);
         CHECK(status == HOCKET_OK || status == HOCKET_ERR_ABORTED);
         (status == HOCKET_OK ? trial_expect_result : trial_expect_any_output)(attempt);
         memset(shared.base, 0, shared.bytes);
+        if (me->rank == 0)
+            CHECK(kill(job_pid(1), SIGCONT) == 0);
         job_restart(me, NULL);
     }
 }
