@@ -1,15 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS api/*.c schedule/*.c engine/*.c transport/*.c rendezvous/*.c base/*.c)
+
 # An object library, so that unit tests can reach what the version script hides.
-add_library(hocket_core OBJECT
-  api/alloc.c api/collectives.c api/entry.c api/form.c api/init.c api/lifecycle.c api/requests.c
-  api/split.c api/transfers.c api/v_forms.c
-  schedule/choice.c schedule/pairwise.c
-  engine/call.c engine/comm.c engine/diagnosis.c engine/lockstep.c engine/messages.c engine/mismatch.c
-  engine/patterns.c engine/progress.c engine/request.c engine/runner.c engine/service.c engine/watch.c
-  transport/doorbell.c transport/heap.c transport/mail.c transport/shm.c
-  rendezvous/launcher.c rendezvous/meeting.c rendezvous/meeting_guest.c rendezvous/meeting_host.c
-  rendezvous/store.c rendezvous/unix_socket.c rendezvous/venue.c
-  base/copy.c base/cores.c base/descriptor.c base/error.c base/lock.c base/log.c base/secret.c base/settings.c
-  base/text.c base/types.c)
+add_library(hocket_core OBJECT ${sources})
 target_include_directories(hocket_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(hocket_core PRIVATE HK_VERSION="${PROJECT_VERSION}")
 target_compile_options(hocket_core PRIVATE -fno-semantic-interposition -fno-plt)

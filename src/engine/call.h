@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/types.h"
+#include "engine/layout.h"
 #include "reduce/reduce.h"
 #include "transport/shm.h"
 
@@ -67,7 +68,8 @@ typedef struct hk_side {
 typedef struct hk_call hk_call;
 typedef struct hk_step hk_step;
 /* Fills in step `number` of `rank`, or returns false past the last one. See engine/step.h. */
-typedef bool hk_schedule(const hk_call *call, int rank, int size, uint64_t number, hk_step *step);
+typedef bool hk_schedule(const hk_call *call, int rank, const hk_layout *layout, uint64_t number,
+                         hk_step *step);
 
 struct hk_call {
     uint8_t kind, dtype, op, pattern;

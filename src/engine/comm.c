@@ -12,6 +12,10 @@ hocket_status hk_comm_create(int rank, int size, hocket_comm **created)
     hocket_comm *comm = calloc(1, sizeof *comm);
     if (!comm)
         return hk_fail_errno("cannot allocate memory");
+    if (hk_layout_make(&comm->layout, size, NULL)) {
+        free(comm);
+        return HOCKET_ERR_SYSTEM;
+    }
     comm->rank = rank;
     comm->size = size;
     comm->fork_count = hk_fork_count;
@@ -42,6 +46,7 @@ void hk_comm_free(hocket_comm *comm)
     hk_runner_destroy(&comm->runner);
     hk_heap_destroy(&comm->heap);
     hk_shm_unmap(&comm->shm);
+    hk_layout_destroy(&comm->layout);
     free(comm);
 }
 

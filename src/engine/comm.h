@@ -3,6 +3,7 @@
 #define HK_COMM_H
 
 #include "base/lock.h"
+#include "engine/layout.h"
 #include "engine/lockstep.h"
 #include "engine/messages.h"
 #include "engine/request.h"
@@ -28,6 +29,8 @@ struct hocket_comm {
     unsigned fork_count;
     bool crowded; /* the host has more ranks than cores */
     hk_time timeout;
+    hk_layout layout;
+    bool spread; /* some ranks are reached over TCP, so every collective runs as a schedule */
     const hk_kernels *kernels;
     hk_tuning tuning;
     hk_shm shm;

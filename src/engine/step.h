@@ -31,4 +31,9 @@ struct hk_step {
     } fold;
 };
 
+/* Where a span lies in this rank's memory. */
+char *hk_step_address(const hk_call *call, char *scratch, hk_span span);
+/* Does the step's local work, once its transfers are over. */
+void hk_step_compute(const hk_call *call, char *scratch, const hk_step *step);
+
 #endif

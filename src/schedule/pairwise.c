@@ -22,8 +22,10 @@ static void add_move(hk_move *moves, int *count, int peer, hk_span span)
         moves[(*count)++] = (hk_move){peer, span};
 }
 
-bool hk_pairwise_allreduce(const hk_call *call, int rank, int size, uint64_t number, hk_step *step)
+bool hk_pairwise_allreduce(const hk_call *call, int rank, const hk_layout *layout, uint64_t number,
+                           hk_step *step)
 {
+    int size = layout->size;
     size_t ranks = (size_t)size, round_bytes = HK_SCRATCH_BYTES / ranks / HK_LINE * HK_LINE * ranks;
     uint64_t half = size == 1 ? 1 : (ranks - 2) / HK_STEP_FAN + 1;
     round_span round = {.start = number / (2 * half) * round_bytes};
