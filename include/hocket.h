@@ -87,6 +87,9 @@ typedef struct hocket_store {
     int (*get)(void *context, const char *key, char *value, size_t capacity);
     /* Optional: drops a key that is no longer needed. */
     void (*remove)(void *context, const char *key);
+    /* Optional, to hand out ranks: atomically stores `value` if the key holds `expected`, where "" means that
+     * it is absent. Returns 1 if it did, 0 if not, or -1 on failure. */
+    int (*replace)(void *context, const char *key, const char *expected, const char *value);
 } hocket_store;
 
 /* All that a group needs in order to meet, its secret included. It is terminated text: copy it freely. */
@@ -114,12 +117,16 @@ typedef struct hocket_config {
      * than 0 aborts the communicator. */
     int (*interrupt)(void *context);
     void *interrupt_context;
+    /* Instead of a store: puts `bytes` from each rank into `all`, in rank order, and returns 0, or -1 on
+     * failure. Only hocket_init calls it, on the calling thread, and cannot end a call that hangs. */
+    int (*allgather)(void *context, const void *own, void *all, size_t bytes);
+    void *allgather_context;
 } hocket_config;
 
 #define HOCKET_CONFIG_INIT                                                                              \
     {                                                                                                   \
         sizeof(hocket_config), HOCKET_UNSET, HOCKET_UNSET, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, \
-            NULL, NULL, NULL, NULL                                                                      \
+            NULL, NULL, NULL, NULL, NULL, NULL                                                          \
     }
 
 hocket_status hocket_make_group_id(hocket_group_id *id);

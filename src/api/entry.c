@@ -4,23 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-hocket_status hk_import_struct(const char *name, void *own, size_t own_bytes, const void *given)
-{
-    enum { MOST_BYTES = 4096 };
-    size_t bytes = *(const size_t *)given;
-    if (bytes < sizeof bytes || bytes % sizeof bytes || bytes > MOST_BYTES)
-        return hk_refuse(
-            "%s.struct_size is %zu; start from the INIT macro, or set it to the size of the struct", name,
-            bytes);
-    /* Fields of later releases are 0 when unset, so anything else is a choice that we cannot honour. */
-    for (size_t i = own_bytes; i < bytes; i++)
-        if (((const char *)given)[i])
-            return hk_fail(HOCKET_ERR_UNSUPPORTED, "%s sets a field that hocket %s does not have", name,
-                           hocket_version());
-    memcpy(own, given, hk_min(bytes, own_bytes));
-    return HOCKET_OK;
-}
-
 hocket_status hk_check_options(hocket_request *request, const hocket_opts *given, hocket_opts *options)
 {
     *options = (hocket_opts)HOCKET_OPTS_INIT;

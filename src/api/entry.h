@@ -7,8 +7,6 @@
 #include "engine/comm.h"
 #include "engine/progress.h"
 
-/* Copies a caller's struct, which begins with its size, over `own`, which holds the defaults. */
-hocket_status hk_import_struct(const char *name, void *own, size_t own_bytes, const void *given);
 /* `request->call.kind` must be set. */
 hocket_status hk_check_options(hocket_request *request, const hocket_opts *given, hocket_opts *options);
 __attribute__((cold)) void hk_refuse_comm(const hocket_comm *comm, const char *call);

@@ -1,5 +1,9 @@
 #include "base/types.h"
 
+#include "base/error.h"
+
+#include <string.h>
+
 const hk_dtype_facts hk_dtypes[HOCKET_C128 + 1] = {
     [HOCKET_I8] = {"i8", 1, 1},         [HOCKET_U8] = {"u8", 1, 1},         [HOCKET_I16] = {"i16", 2, 2},
     [HOCKET_U16] = {"u16", 2, 2},       [HOCKET_I32] = {"i32", 4, 4},       [HOCKET_U32] = {"u32", 4, 4},
@@ -35,4 +39,21 @@ const char *hocket_status_name(hocket_status status)
 const char *hocket_version(void)
 {
     return HK_VERSION;
+}
+
+hocket_status hk_import_struct(const char *name, void *own, size_t own_bytes, const void *given)
+{
+    enum { MOST_BYTES = 4096 };
+    size_t bytes = *(const size_t *)given;
+    if (bytes < sizeof bytes || bytes % sizeof bytes || bytes > MOST_BYTES)
+        return hk_refuse(
+            "%s.struct_size is %zu; start from the INIT macro, or set it to the size of the struct", name,
+            bytes);
+    /* Fields of later releases are 0 when unset, so anything else is a choice that we cannot honour. */
+    for (size_t i = own_bytes; i < bytes; i++)
+        if (((const char *)given)[i])
+            return hk_fail(HOCKET_ERR_UNSUPPORTED, "%s sets a field that hocket %s does not have", name,
+                           hocket_version());
+    memcpy(own, given, hk_min(bytes, own_bytes));
+    return HOCKET_OK;
 }

@@ -11,6 +11,9 @@ typedef struct hk_dtype_facts {
 
 extern const hk_dtype_facts hk_dtypes[HOCKET_C128 + 1];
 
+/* Copies a caller's struct, which begins with its size, over `own`, which holds the defaults. */
+hocket_status hk_import_struct(const char *name, void *own, size_t own_bytes, const void *given);
+
 static inline size_t hk_min(size_t a, size_t b)
 {
     return a < b ? a : b;
