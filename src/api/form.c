@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "engine/progress.h"
 #include "schedule/choice.h"
+#include "schedule/forced.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,13 +20,8 @@ hocket_status hk_check_choices(const hk_settings *settings)
         return hk_fail(HOCKET_ERR_UNSUPPORTED, "%s is set, but this version has no %s files",
                        *settings->tuning ? "HOCKET_TUNING" : "HOCKET_TRACE",
                        *settings->tuning ? "tuning" : "trace");
-    bool pairwise = settings->algorithm == HK_ALGORITHM_PAIRWISE;
-    if (settings->algorithm != HK_AUTO && settings->custom_allreduce == (pairwise ? HK_ON : HK_OFF))
-        return hk_refuse(
-            "HOCKET_ALGORITHM is %s, which %s the direct-memory allreduce, but HOCKET_CUSTOM_ALLREDUCE is %s",
-            hk_algorithm_names[settings->algorithm], pairwise ? "is not" : "is",
-            hk_switch_names[settings->custom_allreduce]);
-    return HOCKET_OK;
+    hk_tuning tuning;
+    return hk_forced_read(settings, &tuning);
 }
 
 static hocket_status check_absent(void *context, int member)
@@ -136,14 +132,15 @@ hocket_status hk_form(hk_reunion *reunion, const hk_settings *settings, hocket_c
     comm->timeout = meeting->timeout = settings->timeout;
     comm->interrupt = meeting->interrupt;
     comm->interrupt_context = meeting->interrupt_context;
-    comm->tuning.algorithm = settings->algorithm;
-    comm->tuning.custom_allreduce = settings->custom_allreduce;
+    status = hk_forced_read(settings, &comm->tuning);
 
     /* auto and on mean the same on host memory, so ranks may differ in that. */
-    char terms[384];
+    char terms[768];
     hk_text text = hk_text_start(terms, sizeof terms);
-    hk_text_add(&text, "HOCKET_ALGORITHM=%s\nHOCKET_CUSTOM_ALLREDUCE=%s\nHOCKET_HOST_ID=",
-                hk_algorithm_names[settings->algorithm], settings->custom_allreduce == HK_OFF ? "off" : "on");
+    hk_text_add(&text, "HOCKET_ALGORITHM=");
+    hk_forced_text(&comm->tuning, &text);
+    hk_text_add(&text, "\nHOCKET_CUSTOM_ALLREDUCE=%s\nHOCKET_HOST_ID=",
+                settings->custom_allreduce == HK_OFF ? "off" : "on");
     hk_text_add_quoted(&text, settings->host_id);
     terms[hk_min(text.length, sizeof terms - 2)] = '\n';
     terms[hk_min(text.length + 1, sizeof terms - 1)] = '\0';
@@ -154,7 +151,7 @@ hocket_status hk_form(hk_reunion *reunion, const hk_settings *settings, hocket_c
     meeting->terms = terms;
     meeting->memory_name = "hocket";
     meeting->memory_bytes = comm->shm.total_bytes;
-    if (hk_choice_needs_runner(&comm->tuning))
+    if (!status && hk_choice_needs_runner(&comm->tuning))
         status = hk_runner_reserve(&comm->runner);
     if (!status)
         status = explain_failure(hk_meet(meeting));

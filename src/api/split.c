@@ -1,6 +1,7 @@
 /* hocket_split: one allgather of colours and keys, and then a meeting for each colour. */
 #include "api/entry.h"
 #include "api/form.h"
+#include "schedule/forced.h"
 
 typedef struct ballot {
     int32_t color, key;
@@ -10,15 +11,16 @@ typedef struct ballot {
 static hocket_status read_config(const hocket_comm *comm, const hocket_config *given, hocket_config *config,
                                  hk_settings *settings)
 {
-    *settings = (hk_settings){.timeout = comm->timeout,
-                              .algorithm = comm->tuning.algorithm,
-                              .custom_allreduce = comm->tuning.custom_allreduce};
+    *settings = (hk_settings){.timeout = comm->timeout, .custom_allreduce = comm->tuning.custom_allreduce};
     hocket_status status = given ? hk_import_struct("config", config, sizeof *config, given) : HOCKET_OK;
     if (status)
         return status;
     /* The two settings constrain each other, so giving either one drops what the parent had. */
+    hk_text inherited = hk_text_start(settings->algorithm, sizeof settings->algorithm);
     if (config->algorithm || config->custom_allreduce)
-        settings->algorithm = settings->custom_allreduce = HK_AUTO;
+        settings->custom_allreduce = HK_AUTO;
+    else
+        hk_forced_text(&comm->tuning, &inherited);
     status = hk_settings_override(settings, config);
     return status ? status : hk_check_choices(settings);
 }

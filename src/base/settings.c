@@ -14,7 +14,6 @@
 
 const char *const hk_switch_names[] = {"auto", "on", "off", NULL};
 const char *const hk_backend_names[] = {"auto", "native", "ucc", "mpi", "nccl", "hccl", NULL};
-const char *const hk_algorithm_names[] = {"auto", "one_shot", "two_shot", "pairwise", NULL};
 static const char *const transport_names[] = {"auto", "shm", "tcp", NULL};
 static const char *const log_names[] = {"off", "error", "warn", "info", "debug", NULL};
 
@@ -48,7 +47,7 @@ static const setting table[] = {
     {"HOCKET_CUSTOM_ALLREDUCE", CHOICE, FIELD(custom_allreduce), .choices = hk_switch_names,
      CONFIG(custom_allreduce)},
     {"HOCKET_P2P_CHECK", CHOICE, FIELD(p2p_check), .choices = hk_switch_names},
-    {"HOCKET_ALGORITHM", CHOICE, FIELD(algorithm), .choices = hk_algorithm_names, CONFIG(algorithm)},
+    {"HOCKET_ALGORITHM", TEXT, FIELD(algorithm), CONFIG(algorithm)},
     {"HOCKET_TUNING", TEXT, FIELD(tuning)},
     {"HOCKET_TRACE", TEXT, FIELD(trace)},
 };
@@ -71,7 +70,7 @@ static int lower(char letter)
     return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
 }
 
-static bool is_word(const char *value, const char *word)
+bool hk_is_word(const char *value, const char *word)
 {
     size_t length = trim(&value);
     for (size_t i = 0; i < length; i++)
@@ -93,7 +92,7 @@ hocket_status hk_parse_int(const char *name, const char *value, int least, int m
 {
     char *rest;
     long long number = strtoll(value, &rest, 10);
-    if (rest == value || !is_word(rest, "") || number < least || number > most) {
+    if (rest == value || !hk_is_word(rest, "") || number < least || number > most) {
         hk_text text = start_refusal(name, value);
         hk_text_add(&text, "a whole number from %d to %d", least, most);
         return HOCKET_ERR_ARGUMENT;
@@ -108,7 +107,7 @@ static hocket_status parse_duration(const char *name, const char *value, hk_time
         const char *name;
         double seconds;
     } units[] = {{"", 1}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
-    if (is_word(value, "never")) {
+    if (hk_is_word(value, "never")) {
         *result = HK_FOREVER;
         return HOCKET_OK;
     }
@@ -120,7 +119,7 @@ static hocket_status parse_duration(const char *name, const char *value, hk_time
     freelocale(plain);
     bool decimal = strspn(value, " \t\r\n+-.0123456789eE") >= (size_t)(unit - value);
     for (size_t i = 0; i < HK_LENGTH(units); i++)
-        if (decimal && number > 0 && is_word(unit, units[i].name)) {
+        if (decimal && number > 0 && hk_is_word(unit, units[i].name)) {
             *result = hk_from_seconds(number * units[i].seconds);
             return HOCKET_OK;
         }
@@ -137,10 +136,10 @@ static hocket_status parse_choice(const char *name, const char *value, const cha
                                               {"warning", "warn"}};
     const char *meant = value;
     for (size_t i = 0; i < HK_LENGTH(synonyms); i++)
-        if (is_word(value, synonyms[i][0]))
+        if (hk_is_word(value, synonyms[i][0]))
             meant = synonyms[i][1];
     for (int i = 0; choices[i]; i++)
-        if (is_word(meant, choices[i])) {
+        if (hk_is_word(meant, choices[i])) {
             *result = i;
             return HOCKET_OK;
         }
@@ -213,7 +212,7 @@ static const char *config_text(const hocket_config *config, const setting *row)
 {
     const char *value =
         row->config_name ? *(const char *const *)((const char *)config + row->config_offset) : NULL;
-    return value && !is_word(value, "") ? value : NULL;
+    return value && !hk_is_word(value, "") ? value : NULL;
 }
 
 hocket_status hk_settings_override(hk_settings *settings, const hocket_config *config)
@@ -236,6 +235,8 @@ hocket_status hk_settings_override(hk_settings *settings, const hocket_config *c
         hocket_status status = value ? parse(settings, row, row->config_name, value) : HOCKET_OK;
         if (status)
             return status;
+        if (value && row->offset == offsetof(hk_settings, algorithm))
+            settings->algorithm_from_config = true;
     }
     return HOCKET_OK;
 }
@@ -249,7 +250,7 @@ hocket_status hk_settings_read(hk_settings *settings, const hocket_config *confi
                               .timeout = 600 * HK_SECOND};
     for (const setting *row = table; row < table + HK_LENGTH(table); row++) {
         const char *value = getenv(row->name);
-        if (!value || is_word(value, "") || config_text(config, row))
+        if (!value || hk_is_word(value, "") || config_text(config, row))
             continue;
         hocket_status status = parse(settings, row, row->name, value);
         if (status)

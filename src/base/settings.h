@@ -6,23 +6,25 @@
 
 #include <hocket.h>
 #include <limits.h>
+#include <stdbool.h>
 
 enum { HK_AUTO, HK_ON, HK_OFF };
 enum { HK_BACKEND_NATIVE = 1 };
 enum { HK_TRANSPORT_SHM = 1, HK_TRANSPORT_TCP };
-enum { HK_ALGORITHM_ONE_SHOT = 1, HK_ALGORITHM_TWO_SHOT, HK_ALGORITHM_PAIRWISE };
 
 /* The values of each choice, in the order of the constants above, and ended by NULL. */
-extern const char *const hk_switch_names[], *const hk_backend_names[], *const hk_algorithm_names[];
+extern const char *const hk_switch_names[], *const hk_backend_names[];
 
 /* Text that is not set is empty. */
 typedef struct hk_settings {
     int rank, size; /* HOCKET_UNSET if not given */
     int ranks_per_root;
-    int backend, transport, algorithm, custom_allreduce, p2p_check, log;
+    int backend, transport, custom_allreduce, p2p_check, log;
     hk_time timeout;
     char store[PATH_MAX], tuning[PATH_MAX], trace[PATH_MAX];
     char secret[1024], interface[128], host_id[128];
+    char algorithm[512]; /* schedule/forced.h reads it */
+    bool algorithm_from_config;
 } hk_settings;
 
 /* The defaults, overridden by the environment, overridden by `config`. */
@@ -30,6 +32,8 @@ hocket_status hk_settings_read(hk_settings *settings, const hocket_config *confi
 /* Overrides what `config` sets, and keeps the rest. */
 hocket_status hk_settings_override(hk_settings *settings, const hocket_config *config);
 
+/* Whether `value` is the lower-case `word`, but for case and the spaces around it. */
+bool hk_is_word(const char *value, const char *word);
 /* A whole number, with spaces around it allowed. The error names `name`. */
 hocket_status hk_parse_int(const char *name, const char *value, int least, int most, int *result);
 

@@ -88,6 +88,9 @@ struct hk_call {
     bool past_cache;    /* the output is too big to be worth caching */
     size_t chunk;       /* bytes of one piece that move in one step */
     hk_schedule *schedule;
+    /* Set only with a schedule. */
+    size_t longest; /* piece; the same on all ranks, except in a gatherv, scatterv or alltoallv */
+    const hk_kernels *kernels;
 };
 
 static inline hk_piece hk_side_piece(const hk_side *side, int peer)

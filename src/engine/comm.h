@@ -16,11 +16,14 @@ typedef struct hk_service hk_service;
 
 /* The limits from which schedule/choice.h makes plans. All ranks hold the same ones. */
 typedef struct hk_tuning {
-    int algorithm, custom_allreduce; /* as the user set them */
-    size_t one_shot_most;            /* bytes of an allreduce */
+    unsigned scheduled;   /* a bit for each kind that runs as a schedule even on one host */
+    int custom_allreduce; /* as the user set it */
+    size_t one_shot_most; /* bytes of an allreduce */
     size_t slot_chunk, pair_chunk;
     size_t past_cache_least; /* bytes of output */
     size_t lend_least;       /* bytes of a buffer in hocket_alloc memory */
+    size_t schedule_chunk;
+    const struct hk_algorithm *forced[HK_ALLTOALLV + 1]; /* by kind; NULL for auto */
 } hk_tuning;
 
 struct hocket_comm {
@@ -61,7 +64,7 @@ struct hocket_comm {
     hk_list service_link;
     bool served;
 
-    char description[768];
+    char description[2560];
 };
 
 /* The new communicator has one user, its handle, and no memory mapped yet. */

@@ -43,6 +43,7 @@ bool hk_runner_advance(hocket_comm *comm, hocket_request *request, bool *finishe
         add_transfers(comm, request, HK_RECV, step->receives, step->receive_count);
         add_transfers(comm, request, HK_SEND, step->sends, step->send_count);
         hk_messages_start(comm, request);
+        hk_step_meanwhile(&request->call, runner->scratch, step);
     }
     return true;
 }

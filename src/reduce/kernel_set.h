@@ -11,8 +11,13 @@
 #ifdef NARROWER_SET
 #define FOLD_SHORT(type, op, recipe, bytes) \
     NARROWER_SET.fold[HOCKET_##type][HOCKET_##op](out, copy, sources, source_count, count)
+#define DIVIDE_SHORT(type, bytes) \
+    NARROWER_SET.divide[HOCKET_##type](out, sources, source_count, count, divisor)
 #else
-#define FOLD_SHORT(type, op, recipe, bytes) fold_short(recipe, out, copy, sources, source_count, bytes)
+#define DIVIDE_SHORT(type, bytes) \
+    fold_short(&recipe_##type##_AVG, out, NULL, sources, source_count, divisor, bytes)
+#define FOLD_SHORT(type, op, recipe, bytes) \
+    fold_short(recipe, out, copy, sources, source_count, source_count, bytes)
 #endif
 
 #define FOLD_PARAMETERS void *out, void *copy, const void *const *sources, int source_count, size_t count
@@ -26,23 +31,24 @@
         if (bytes < sizeof(vector))                                                                          \
             FOLD_SHORT(type, op, &recipe_##type##_##op, bytes);                                              \
         else                                                                                                 \
-            fold_long(&recipe_##type##_##op, out, copy, sources, source_count, bytes);                       \
+            fold_long(&recipe_##type##_##op, out, copy, sources, source_count, source_count, bytes);         \
     }
 
 #define KERNEL(type, op, combine) NAMED_KERNEL(type##_##op, type, op, combine, false)
 
 /* Spends code on speed: an unrolled loop, and another for two sources that keeps them in registers. */
-#define HOT_KERNEL(type, op, combine)                                                                        \
-    NAMED_KERNEL(general_##type##_##op, type, op, combine, true)                                             \
-    static void type##_##op(FOLD_PARAMETERS)                                                                 \
-    {                                                                                                        \
-        size_t bytes = count * formats[HOCKET_##type].element_bytes;                                         \
-        if (bytes < sizeof(vector))                                                                          \
-            FOLD_SHORT(type, op, &recipe_##type##_##op, bytes);                                              \
-        else if (source_count == 2)                                                                          \
-            fold_long(&recipe_##type##_##op, out, copy, (const void *[]){sources[0], sources[1]}, 2, bytes); \
-        else                                                                                                 \
-            general_##type##_##op(out, copy, sources, source_count, count);                                  \
+#define HOT_KERNEL(type, op, combine)                                                                   \
+    NAMED_KERNEL(general_##type##_##op, type, op, combine, true)                                        \
+    static void type##_##op(FOLD_PARAMETERS)                                                            \
+    {                                                                                                   \
+        size_t bytes = count * formats[HOCKET_##type].element_bytes;                                    \
+        if (bytes < sizeof(vector))                                                                     \
+            FOLD_SHORT(type, op, &recipe_##type##_##op, bytes);                                         \
+        else if (source_count == 2)                                                                     \
+            fold_long(&recipe_##type##_##op, out, copy, (const void *[]){sources[0], sources[1]}, 2, 2, \
+                      bytes);                                                                           \
+        else                                                                                            \
+            general_##type##_##op(out, copy, sources, source_count, count);                             \
     }
 
 /* Treats each element as several of a smaller type. */
@@ -50,6 +56,24 @@
     static void type##_##op(FOLD_PARAMETERS)                                 \
     {                                                                        \
         piece_type##_##op(out, copy, sources, source_count, (pieces)*count); \
+    }
+
+#define DIVIDE_PARAMETERS void *out, const void *const *sources, int source_count, size_t count, int divisor
+
+#define DIVIDE_KERNEL(type)                                                                    \
+    static void type##_DIVIDE(DIVIDE_PARAMETERS)                                               \
+    {                                                                                          \
+        size_t bytes = count * formats[HOCKET_##type].element_bytes;                           \
+        if (bytes < sizeof(vector))                                                            \
+            DIVIDE_SHORT(type, bytes);                                                         \
+        else                                                                                   \
+            fold_long(&recipe_##type##_AVG, out, NULL, sources, source_count, divisor, bytes); \
+    }
+
+#define COMPLEX_DIVIDE_KERNEL(type, part_type)                              \
+    static void type##_DIVIDE(DIVIDE_PARAMETERS)                            \
+    {                                                                       \
+        part_type##_DIVIDE(out, sources, source_count, 2 * count, divisor); \
     }
 
 #define INTEGER_KERNELS(bits, SUM_KERNEL)   \
@@ -68,6 +92,7 @@
 #define FLOAT_KERNELS(type, accumulator, SUM_KERNEL) \
     SUM_KERNEL(type, SUM, add_##accumulator)         \
     SUM_KERNEL(type, AVG, add_##accumulator)         \
+    DIVIDE_KERNEL(type)                              \
     KERNEL(type, PROD, multiply_##accumulator)       \
     KERNEL(type, MIN, min_##accumulator)             \
     KERNEL(type, MAX, max_##accumulator)
@@ -95,6 +120,8 @@ SPLIT_KERNEL(C64, SUM, F32, 2)
 SPLIT_KERNEL(C64, AVG, F32, 2)
 SPLIT_KERNEL(C128, SUM, F64, 2)
 SPLIT_KERNEL(C128, AVG, F64, 2)
+COMPLEX_DIVIDE_KERNEL(C64, F32)
+COMPLEX_DIVIDE_KERNEL(C128, F64)
 
 /* Rows are in the order of hocket_op: SUM, PROD, MIN, MAX, AVG, BAND, BOR, BXOR. */
 #define INTEGER_ROW(type, bits, average)                                                               \
@@ -128,5 +155,24 @@ const hk_kernels SET = {
             [HOCKET_BOOL] = {BOOL_BOR, BOOL_BAND, BOOL_BAND, BOOL_BOR, NULL, BOOL_BAND, BOOL_BOR, BOOL_BXOR},
             [HOCKET_C64] = {C64_SUM, hk_product_c64, NULL, NULL, C64_AVG},
             [HOCKET_C128] = {C128_SUM, hk_product_c128, NULL, NULL, C128_AVG},
+        },
+    .divide =
+        {
+            [HOCKET_I8] = hk_divide_i8,
+            [HOCKET_U8] = hk_divide_u8,
+            [HOCKET_I16] = hk_divide_i16,
+            [HOCKET_U16] = hk_divide_u16,
+            [HOCKET_I32] = hk_divide_i32,
+            [HOCKET_U32] = hk_divide_u32,
+            [HOCKET_I64] = hk_divide_i64,
+            [HOCKET_U64] = hk_divide_u64,
+            [HOCKET_F16] = F16_DIVIDE,
+            [HOCKET_BF16] = BF16_DIVIDE,
+            [HOCKET_F32] = F32_DIVIDE,
+            [HOCKET_F64] = F64_DIVIDE,
+            [HOCKET_F8E4M3] = F8E4M3_DIVIDE,
+            [HOCKET_F8E5M2] = F8E5M2_DIVIDE,
+            [HOCKET_C64] = C64_DIVIDE,
+            [HOCKET_C128] = C128_DIVIDE,
         },
 };

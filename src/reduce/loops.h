@@ -40,12 +40,12 @@ ALWAYS_INLINE void accumulate(const recipe *r, running_total *total, vector elem
         total->part[p] = r->combine(total->part[p], r->format->widen(elements, p));
 }
 
-ALWAYS_INLINE vector finish(const recipe *r, const running_total *total, int source_count)
+ALWAYS_INLINE vector finish(const recipe *r, const running_total *total, int divisor)
 {
     vector result = {0};
     UNROLLED
     for (int p = 0; p < r->format->parts; p++) {
-        vector part = r->averages ? r->format->divide(total->part[p], source_count) : total->part[p];
+        vector part = r->averages ? r->format->divide(total->part[p], divisor) : total->part[p];
         result |= r->format->narrow(part, p);
     }
     return r->format->canonical ? r->format->canonical(result) : result;
@@ -59,7 +59,7 @@ ALWAYS_INLINE void prefetch_ahead(const void *source, size_t offset, size_t byte
 }
 
 ALWAYS_INLINE void fold_block(const recipe *r, int vectors, bool prefetches, void *out, void *copy,
-                              const void *const *sources, int source_count, size_t offset)
+                              const void *const *sources, int source_count, int divisor, size_t offset)
 {
     running_total totals[MAX_BLOCK_VECTORS];
     vector results[MAX_BLOCK_VECTORS];
@@ -75,7 +75,7 @@ ALWAYS_INLINE void fold_block(const recipe *r, int vectors, bool prefetches, voi
     }
     UNROLLED
     for (int v = 0; v < vectors; v++) {
-        results[v] = finish(r, &totals[v], source_count);
+        results[v] = finish(r, &totals[v], divisor);
         store(out, offset + v * sizeof(vector), results[v]);
     }
     if (copy) {
@@ -87,7 +87,7 @@ ALWAYS_INLINE void fold_block(const recipe *r, int vectors, bool prefetches, voi
 
 /* For a vector's worth of bytes or more. */
 ALWAYS_INLINE void fold_long(const recipe *r, void *out, void *copy, const void *const *sources,
-                             int source_count, size_t bytes)
+                             int source_count, int divisor, size_t bytes)
 {
     /* An output may be a source, so the two ends are read before the middle is written, and stored after. */
     size_t last = bytes - sizeof(vector);
@@ -98,8 +98,8 @@ ALWAYS_INLINE void fold_long(const recipe *r, void *out, void *copy, const void 
         accumulate(r, &ends[0], load(sources[s], 0));
         accumulate(r, &ends[1], load(sources[s], last));
     }
-    vector head = finish(r, &ends[0], source_count);
-    vector tail = finish(r, &ends[1], source_count);
+    vector head = finish(r, &ends[0], divisor);
+    vector tail = finish(r, &ends[1], divisor);
     if (last > sizeof(vector)) {
         int vectors = MAX_BLOCK_VECTORS / r->format->parts; /* more would spill registers */
         size_t block = vectors * sizeof(vector);
@@ -107,10 +107,10 @@ ALWAYS_INLINE void fold_long(const recipe *r, void *out, void *copy, const void 
         for (; r->unrolled && offset + block <= bytes; offset += block) {
             /* A prefetch past the end could take a line from a core that is writing it. */
             bool prefetches = source_count > HARDWARE_STREAMS && offset + PREFETCH_BYTES + block <= bytes;
-            fold_block(r, vectors, prefetches, out, copy, sources, source_count, offset);
+            fold_block(r, vectors, prefetches, out, copy, sources, source_count, divisor, offset);
         }
         for (; offset < last; offset += sizeof(vector))
-            fold_block(r, 1, false, out, copy, sources, source_count, offset);
+            fold_block(r, 1, false, out, copy, sources, source_count, divisor, offset);
     }
     store(out, 0, head);
     store(out, last, tail);
@@ -122,7 +122,7 @@ ALWAYS_INLINE void fold_long(const recipe *r, void *out, void *copy, const void 
 
 /* For under 16 bytes. */
 ALWAYS_INLINE void fold_short(const recipe *r, void *out, void *copy, const void *const *sources,
-                              int source_count, size_t bytes)
+                              int source_count, int divisor, size_t bytes)
 {
     if (bytes == 0)
         return;
@@ -130,7 +130,7 @@ ALWAYS_INLINE void fold_short(const recipe *r, void *out, void *copy, const void
     start(r, &total, load_short(sources[0], bytes));
     for (int s = 1; s < source_count; s++)
         accumulate(r, &total, load_short(sources[s], bytes));
-    vector result = finish(r, &total, source_count);
+    vector result = finish(r, &total, divisor);
     store_short(out, bytes, result);
     if (copy)
         store_short(copy, bytes, result);

@@ -1,30 +1,36 @@
 #include "reduce/scalar.h"
 
 #include <math.h>
+#include <string.h>
 
-/* The sum is unsigned so that it wraps. The quotient's type holds both an element and the source count. */
-#define INTEGER_AVERAGE(name, element, quotient)                                                 \
-    void name(void *out, void *copy, const void *const *sources, int source_count, size_t count) \
+/* The sum is unsigned so that it wraps. The quotient's type holds both an element and the divisor. */
+#define INTEGER_AVERAGE(type, element, quotient)                                                 \
+    void hk_divide_##type(void *out, const void *const *sources, int source_count, size_t count, \
+                          int divisor)                                                           \
     {                                                                                            \
         for (size_t i = 0; i < count; i++) {                                                     \
             uint64_t sum = 0;                                                                    \
             for (int s = 0; s < source_count; s++)                                               \
                 sum += (uint64_t)((const element *)sources[s])[i];                               \
-            element average = (element)((quotient)(element)sum / (quotient)source_count);        \
-            ((element *)out)[i] = average;                                                       \
-            if (copy)                                                                            \
-                ((element *)copy)[i] = average;                                                  \
+            ((element *)out)[i] = (element)((quotient)(element)sum / (quotient)divisor);         \
         }                                                                                        \
+    }                                                                                            \
+    void hk_average_##type(void *out, void *copy, const void *const *sources, int source_count,  \
+                           size_t count)                                                         \
+    {                                                                                            \
+        hk_divide_##type(out, sources, source_count, count, source_count);                       \
+        if (copy && count)                                                                       \
+            memmove(copy, out, count * sizeof(element));                                         \
     }
 
-INTEGER_AVERAGE(hk_average_i8, int8_t, int32_t)
-INTEGER_AVERAGE(hk_average_i16, int16_t, int32_t)
-INTEGER_AVERAGE(hk_average_i32, int32_t, int32_t)
-INTEGER_AVERAGE(hk_average_i64, int64_t, int64_t)
-INTEGER_AVERAGE(hk_average_u8, uint8_t, uint32_t)
-INTEGER_AVERAGE(hk_average_u16, uint16_t, uint32_t)
-INTEGER_AVERAGE(hk_average_u32, uint32_t, uint32_t)
-INTEGER_AVERAGE(hk_average_u64, uint64_t, uint64_t)
+INTEGER_AVERAGE(i8, int8_t, int32_t)
+INTEGER_AVERAGE(i16, int16_t, int32_t)
+INTEGER_AVERAGE(i32, int32_t, int32_t)
+INTEGER_AVERAGE(i64, int64_t, int64_t)
+INTEGER_AVERAGE(u8, uint8_t, uint32_t)
+INTEGER_AVERAGE(u16, uint16_t, uint32_t)
+INTEGER_AVERAGE(u32, uint32_t, uint32_t)
+INTEGER_AVERAGE(u64, uint64_t, uint64_t)
 
 /* Not C's complex product, whose treatment of infinities depends on the compiler and its flags. */
 #define COMPLEX_PRODUCT(name, part)                                                              \

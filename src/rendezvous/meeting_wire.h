@@ -24,7 +24,7 @@ typedef struct hk_wire_message {
     int32_t member, count, pid;
     hk_token nonce;
     hk_digest proof;
-    char terms[384];
+    char terms[768];
     hk_failure failure; /* of a REPORT or VERDICT; its status may be HOCKET_OK */
 } hk_wire_message;
 

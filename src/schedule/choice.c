@@ -1,7 +1,9 @@
 #include "schedule/choice.h"
 
 #include "base/settings.h"
-#include "schedule/pairwise.h"
+#include "schedule/algorithms.h"
+#include "schedule/generators.h"
+#include "schedule/rules.h"
 
 static const uint8_t patterns[HK_REFUSED + 1] = {
     [HK_ALLREDUCE] = HK_ONE_SHOT,
@@ -25,7 +27,10 @@ static const uint8_t patterns[HK_REFUSED + 1] = {
 
 bool hk_choice_needs_runner(const hk_tuning *tuning)
 {
-    return tuning->algorithm == HK_ALGORITHM_PAIRWISE || tuning->custom_allreduce == HK_OFF;
+    for (int kind = HK_ALLREDUCE; kind <= HK_ALLTOALLV; kind++)
+        if (tuning->forced[kind] && tuning->forced[kind]->schedule)
+            return true;
+    return tuning->custom_allreduce == HK_OFF;
 }
 
 void hk_choice_tune(hocket_comm *comm)
@@ -40,26 +45,38 @@ void hk_choice_tune(hocket_comm *comm)
     /* While the buffers fit in the cache, two ranks are faster trading staged lines than lending their own,
      * which they would have to win back before each rewrite. */
     tuning->lend_least = pair ? 16 << 20 : 128 << 10;
+    /* Long enough to hide a step's latency, and short enough to be folded out of the cache. */
+    tuning->schedule_chunk = 512 << 10;
+    tuning->scheduled = tuning->custom_allreduce == HK_OFF ? HK_KIND_BIT(HK_ALLREDUCE) : 0;
+    for (int kind = HK_ALLREDUCE; kind <= HK_ALLTOALLV; kind++)
+        if (tuning->forced[kind] && tuning->forced[kind]->schedule)
+            tuning->scheduled |= HK_KIND_BIT(kind);
 }
 
 void hk_choice_describe(const hocket_comm *comm, hk_text *text)
 {
     const hk_tuning *tuning = &comm->tuning;
-    if (tuning->algorithm != HK_AUTO)
-        hk_text_add(text, "allreduce: %s, as HOCKET_ALGORITHM asks\n", hk_algorithm_names[tuning->algorithm]);
-    else if (hk_choice_needs_runner(tuning))
-        hk_text_add(text, "allreduce: pairwise, because HOCKET_CUSTOM_ALLREDUCE is off\n");
-    else
-        hk_text_add(text, "allreduce: one_shot up to %zu bytes and two_shot above, for a size of %d\n",
-                    tuning->one_shot_most, comm->size);
+    for (hk_kind kind = HK_ALLREDUCE; kind <= HK_ALLTOALLV; kind++) {
+        if (!tuning->forced[kind] && !comm->spread && kind != HK_ALLREDUCE)
+            continue;
+        hk_text_add(text, "%s: ", hk_kinds[kind].name);
+        if (tuning->forced[kind])
+            hk_text_add(text, "%s, as HOCKET_ALGORITHM asks", tuning->forced[kind]->name);
+        else if (comm->spread)
+            hk_rules_describe(kind, &comm->layout, text);
+        else if (tuning->custom_allreduce == HK_OFF)
+            hk_text_add(text, "pairwise, because HOCKET_CUSTOM_ALLREDUCE is off");
+        else
+            hk_text_add(text, "one_shot up to %zu bytes and two_shot above, for a size of %d",
+                        tuning->one_shot_most, comm->size);
+        hk_text_add(text, "\n");
+    }
 }
 
 static hk_pattern reduction_pattern(const hk_tuning *tuning, const hk_call *call)
 {
-    if (call->kind == HK_ALLREDUCE && hk_choice_needs_runner(tuning))
-        return HK_SCHEDULED;
-    if (call->kind == HK_ALLREDUCE && tuning->algorithm != HK_AUTO)
-        return tuning->algorithm == HK_ALGORITHM_ONE_SHOT ? HK_ONE_SHOT : HK_TWO_SHOT;
+    if (call->kind == HK_ALLREDUCE && tuning->forced[HK_ALLREDUCE])
+        return tuning->forced[HK_ALLREDUCE]->pattern;
     return call->bytes <= tuning->one_shot_most ? HK_ONE_SHOT : HK_TWO_SHOT;
 }
 
@@ -74,18 +91,52 @@ static void cut_into_pieces(hk_call *call, int size)
     call->private_input = false; /* a piece is overwritten only after its one reader has posted the result */
 }
 
+/* Where all ranks are given every count, only that list may shape the schedule. */
+static size_t longest_piece(const hk_call *call, int size)
+{
+    if (call->kind != HK_ALLGATHERV && call->kind != HK_REDUCE_SCATTERV)
+        return call->bytes;
+    const hk_piece *pieces = call->kind == HK_ALLGATHERV ? call->receives.pieces : call->sends.pieces;
+    size_t longest = 0;
+    for (int rank = 0; rank < size; rank++)
+        longest = hk_max(longest, pieces[rank].bytes);
+    return longest;
+}
+
+static __attribute__((noinline)) void plan_schedule(const hocket_comm *comm, hk_call *call)
+{
+    const hk_tuning *tuning = &comm->tuning;
+    hk_kind kind = call->kind == HK_SPLIT || call->kind == HK_ALLOC ? HK_ALLGATHER : call->kind;
+    call->lends = call->past_cache = false;
+    call->chunk = tuning->schedule_chunk;
+    call->pattern = HK_SCHEDULED;
+    call->schedule = NULL;
+    if (kind == HK_BARRIER || kind == HK_REFUSED)
+        return;
+    call->past_cache = call->receives.extent >= tuning->past_cache_least;
+    call->kernels = comm->kernels;
+    call->longest = longest_piece(call, comm->size);
+    call->schedule = tuning->forced[kind] ? tuning->forced[kind]->schedule
+                     : comm->spread       ? hk_rules_pick(kind, call, &comm->layout)
+                                          : hk_pairwise_allreduce;
+}
+
 void hk_choice_plan(const hocket_comm *comm, hk_call *call)
 {
     const hk_tuning *tuning = &comm->tuning;
+    if (__builtin_expect(comm->spread || (tuning->scheduled & HK_KIND_BIT(call->kind)), 0)) {
+        plan_schedule(comm, call);
+        return;
+    }
     hk_pattern pattern = patterns[call->kind];
     if (call->kind == HK_ALLREDUCE || call->kind == HK_REDUCE)
         pattern = reduction_pattern(tuning, call);
     if (pattern == HK_TWO_SHOT)
         cut_into_pieces(call, comm->size);
     call->pattern = (uint8_t)pattern;
-    call->schedule = pattern == HK_SCHEDULED ? hk_pairwise_allreduce : NULL;
+    call->schedule = NULL;
     call->lends = call->bytes * (call->kind > HK_BROADCAST ? (size_t)comm->size : 1) >= tuning->lend_least &&
-                  call->bytes >= HK_PAGE && pattern != HK_SCHEDULED && comm->size > 1;
+                  call->bytes >= HK_PAGE && comm->size > 1;
     /* A broadcast only ever writes lines that a peer has read, which is cheaper once they have left its
      * cache. */
     call->chunk = call->kind == HK_BROADCAST ? HK_SLOT_BYTES

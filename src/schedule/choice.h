@@ -6,7 +6,7 @@
 
 /* Fills in the limits of `comm->tuning`, once its layout is known. */
 void hk_choice_tune(hocket_comm *comm);
-/* Whether allreduce runs as a schedule of sends and receives. */
+/* Whether some collective runs as a schedule even on one host. */
 bool hk_choice_needs_runner(const hk_tuning *tuning);
 void hk_choice_describe(const hocket_comm *comm, hk_text *text);
 /* Sets the plan of a call whose arguments and sides are set. */

@@ -1,54 +1,57 @@
-/* Allreduce by plain sends and receives. The message is cut into rounds that fit the scratch slot. In each,
- * rank r collects piece r from every peer, folds all of them in rank order, and sends the result to every
- * peer. Folding once gives the same bits as the direct-memory allreduce.
+/* Pairwise exchange: every rank sends straight to every other, HK_STEP_FAN at a time. No byte is forwarded,
+ * and a reduction folds all operands at once in rank order, which gives the bits of the direct-memory path.
  *
- * Cost for n ranks and B bytes: each rank sends 2B(n-1)/n bytes, in 2*ceil((n-1)/HK_STEP_FAN) steps a round.
- */
-#include "schedule/pairwise.h"
-
-typedef struct round {
-    size_t start, end, piece;
-} round_span;
-
-static hk_span piece_of(round_span round, int rank, hk_slot slot)
-{
-    size_t offset = hk_min(round.start + (size_t)rank * round.piece, round.end);
-    return (hk_span){slot, offset, hk_min(round.piece, round.end - offset)};
-}
-
-static void add_move(hk_move *moves, int *count, int peer, hk_span span)
-{
-    if (span.bytes)
-        moves[(*count)++] = (hk_move){peer, span};
-}
+ * Cost for n ranks: n - 1 peers, and n / HK_STEP_FAN steps a chunk. Each rank sends n - 1 pieces; an
+ * allreduce cuts its message into n pieces and does that twice. */
+#include "schedule/generators.h"
+#include "schedule/stages.h"
 
 bool hk_pairwise_allreduce(const hk_call *call, int rank, const hk_layout *layout, uint64_t number,
                            hk_step *step)
 {
-    int size = layout->size;
-    size_t ranks = (size_t)size, round_bytes = HK_SCRATCH_BYTES / ranks / HK_LINE * HK_LINE * ranks;
-    uint64_t half = size == 1 ? 1 : (ranks - 2) / HK_STEP_FAN + 1;
-    round_span round = {.start = number / (2 * half) * round_bytes};
-    if (round.start >= call->bytes)
-        return false;
-    round.end = hk_min(round.start + round_bytes, call->bytes);
-    round.piece = hk_round_up((round.end - round.start + ranks - 1) / ranks, HK_LINE);
+    hk_cursor at = hk_cursor_start(call, rank, layout, number, step);
+    hk_group all = hk_all_ranks(&at);
+    hk_spans inputs = hk_spans_cut((hk_span){HK_SLOT_IN, 0, call->bytes}, all.size);
+    hk_spans results = hk_spans_cut((hk_span){HK_SLOT_OUT, 0, call->bytes}, all.size);
+    return hk_mesh_fold(&at, &all, &inputs, hk_spans_at(&inputs, 0).bytes, hk_spans_at(&results, rank),
+                        all.size) ||
+           (call->bytes && hk_mesh_spread(&at, &all, &results));
+}
 
-    bool collecting = number % (2 * half) < half;
-    int nearest = 1 + (int)(number % half) * HK_STEP_FAN;
-    hk_span own = piece_of(round, rank, HK_SLOT_IN), result = piece_of(round, rank, HK_SLOT_OUT);
-    step->send_count = step->receive_count = 0;
-    for (int distance = nearest; distance < size && distance < nearest + HK_STEP_FAN; distance++) {
-        int to = (rank + distance) % size, from = (rank - distance + size) % size;
-        add_move(step->sends, &step->send_count, to, collecting ? piece_of(round, to, HK_SLOT_IN) : result);
-        add_move(step->receives, &step->receive_count, from,
-                 collecting ? (hk_span){HK_SLOT_SCRATCH, (size_t)from * round.piece, own.bytes}
-                            : piece_of(round, from, HK_SLOT_OUT));
+bool hk_pairwise_reduce_scatter(const hk_call *call, int rank, const hk_layout *layout, uint64_t number,
+                                hk_step *step)
+{
+    hk_cursor at = hk_cursor_start(call, rank, layout, number, step);
+    hk_group all = hk_all_ranks(&at);
+    hk_spans inputs = hk_inputs(&at);
+    return hk_mesh_fold(&at, &all, &inputs, call->longest, hk_output_from(&at, rank), all.size);
+}
+
+/* In turn t, ranks r and t - r swap a chunk, so a rank in place has sent what it is about to overwrite. In an
+ * alltoallv ranks stop after different rounds, but none before the end of any piece that it shares. */
+bool hk_pairwise_exchange(const hk_call *call, int rank, const hk_layout *layout, uint64_t number,
+                          hk_step *step)
+{
+    hk_cursor at = hk_cursor_start(call, rank, layout, number, step);
+    hk_group all = hk_all_ranks(&at);
+    hk_piece window;
+    size_t chunk = hk_operand_chunk(&at, HK_STEP_FAN);
+    if (!hk_within_rounds(&at, call->longest, chunk, hk_fan_steps(all.size), &window))
+        return false;
+    int first = (int)at.number * HK_STEP_FAN;
+    for (int turn = first; turn < all.size && turn < first + HK_STEP_FAN; turn++) {
+        int peer = hk_group_wrap(&all, turn - rank);
+        hk_span sent = hk_part(hk_input_for(&at, peer), window);
+        hk_span received = hk_part(hk_output_from(&at, peer), window);
+        if (peer == rank) {
+            hk_add_meanwhile(&at, sent, received);
+            continue;
+        }
+        hk_span landing = hk_scratch((size_t)step->receive_count * window.bytes, received.bytes);
+        hk_add_send(&at, peer, sent);
+        hk_add_receive(&at, peer, call->private_input ? landing : received);
+        if (call->private_input)
+            hk_add_copy(&at, landing, received);
     }
-    step->fold.count = collecting && number % half == half - 1 && own.bytes ? size : 0;
-    step->fold.own_index = rank;
-    step->fold.stride = round.piece;
-    step->fold.own = own;
-    step->fold.result = result;
     return true;
 }
