@@ -6,6 +6,7 @@ list(JOIN version_parts . version)
 project(hocket VERSION ${version} LANGUAGES C)
 
 option(HOCKET_TESTS "Build the tests (needs cmocka)" OFF)
+option(HOCKET_SLOW_TESTS "Add the slow tests across hosts, and require network namespaces" OFF)
 option(HOCKET_WERROR "Treat warnings as errors" OFF)
 set(HOCKET_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -1,14 +1,25 @@
-add_library(test_job STATIC job.c call.c failure.c message.c sweep.c trial.c usage.c)
+add_library(test_job STATIC
+  job.c call.c exact.c failure.c message.c placement.c selection.c sockets.c sweep.c trial.c usage.c)
 target_link_libraries(test_job PUBLIC hocket test_oracle PkgConfig::cmocka Threads::Threads)
 
-set(topics
-  alloc arguments collectives deadlines departures fork huge_counts many_ranks mismatch names reductions
-  requests resources settings shortages split startup threads transfers)
+if(NOT HOCKET_SLOW_TESTS)
+  set(part TEST_QUICK=1)
+endif()
+
+function(add_library_test name topic hosts)
+  add_test(NAME ${name}.${topic} COMMAND library_${topic})
+  set_tests_properties(${name}.${topic} PROPERTIES TIMEOUT 900 ENVIRONMENT "TEST_HOSTS=${hosts};${part}")
+endfunction()
+
+set(topics_on_any_hosts
+  algorithms alloc arguments collectives deadlines departures fork mismatch reductions requests resources
+  same_bits split threads transfers)
 add_custom_target(library_tests)
-foreach(topic ${topics})
+foreach(topic ${topics_on_any_hosts} huge_counts links many_ranks names settings shortages startup)
   add_executable(library_${topic} test_${topic}.c)
   target_link_libraries(library_${topic} PRIVATE test_job)
   add_dependencies(library_tests library_${topic})
-  add_test(NAME library.${topic} COMMAND library_${topic})
-  set_tests_properties(library.${topic} PROPERTIES TIMEOUT 600)
+  if(NOT topic MATCHES "algorithms|links")
+    add_library_test(library ${topic} "")
+  endif()
 endforeach()

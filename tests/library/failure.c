@@ -56,7 +56,7 @@ void check_failure_is_shared_and_lasts(hocket_comm *comm, hocket_status status)
 {
     char text[4096];
     snprintf(text, sizeof text, "%s", hocket_last_error());
-    job_agree(text);
+    job_agree(job_spans_hosts ? hocket_status_name(last_failure().status) : text);
 
     double start = job_now();
     int32_t value = 0;

@@ -11,8 +11,8 @@ void check_error_has_number(unsigned long long number);
 /* The last error is `status`, and blames `culprit` with its host and pid, in words and as data. */
 void check_blame(hocket_status status, int culprit);
 
-/* The last error reads the same on all ranks that call this, and every kind of call now repeats it at once.
- */
+/* Every kind of call now repeats the last error at once. On one host, it reads the same on all ranks that
+ * call this. */
 void check_failure_is_shared_and_lasts(hocket_comm *comm, hocket_status status);
 
 /* Both of the above. */

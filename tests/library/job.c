@@ -17,7 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_RANKS = HOCKET_MAX_HOST_RANKS, MAX_AGREEMENTS = 512, MAX_TEXT = 2048, MAX_LOGS_SHOWN = 8 };
+enum { MAX_AGREEMENTS = 512, MAX_TEXT = 2048, MAX_LOGS_SHOWN = 8 };
 static const double HANG_SECONDS = 100;
 static const char RANK_TIMEOUT[] = "60";
 /* After one rank fails, the others get this long to say what they saw. */
@@ -26,8 +26,9 @@ static const double GRACE_SECONDS = 0.3;
 typedef struct shared_board {
     pthread_barrier_t barrier;
     atomic_int posts;
-    atomic_int pids[MAX_RANKS];
-    atomic_bool exited[MAX_RANKS];
+    int first_wrong;
+    atomic_int pids[JOB_MAX_RANKS];
+    atomic_bool exited[JOB_MAX_RANKS];
     struct {
         atomic_bool claimed, written;
         char text[MAX_TEXT];
@@ -223,6 +224,8 @@ static void set_environment(const job *plan, const job_rank *me)
     setenv("HOCKET_STORE", store, 1);
     unsetenv("HOCKET_SECRET");
     unsetenv("HOCKET_LOG");
+    const char *hosts = plan->hosts ? plan->hosts : placement_asked_for();
+    placement_take(hosts ? hosts : ONE_HOST, me->rank, me->size);
     for (char *setting = strtok(settings, " "); setting; setting = strtok(NULL, " "))
         putenv(setting);
 }
@@ -283,6 +286,7 @@ static bool watch_ranks(const job *plan, const sigset_t *child_signal)
             if (fine && !ended_as_planned(plan, rank, &end)) {
                 print_error("rank %d was the first to go wrong: %s %d\n", rank,
                             end.si_code == CLD_EXITED ? "exit code" : "signal", end.si_status);
+                board->first_wrong = rank;
                 deadline = job_now() + GRACE_SECONDS;
                 fine = false;
             }
@@ -304,7 +308,8 @@ static bool reap_orphans(void)
 static void show_logs(const int *logs, int count)
 {
     int shown = 0;
-    for (int rank = 0; rank < count && shown < MAX_LOGS_SHOWN; rank++) {
+    for (int turn = 0; turn < count && shown < MAX_LOGS_SHOWN; turn++) {
+        int rank = (board->first_wrong + turn) % count;
         char text[16 * KIB];
         ssize_t length = pread(logs[rank], text, sizeof text, 0);
         if (length > 0) {
@@ -332,7 +337,7 @@ static void make_board(int size)
 
 void job_run(const job *plan)
 {
-    assert_in_range(plan->size, 1, MAX_RANKS);
+    assert_in_range(plan->size, 1, JOB_MAX_RANKS);
     make_board(plan->size);
     char folder[256];
     const char *temporary = getenv("TMPDIR");
@@ -344,7 +349,7 @@ void job_run(const job *plan)
     sigaddset(&child_signal, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_signal, &mask_before);
 
-    int logs[MAX_RANKS];
+    int logs[JOB_MAX_RANKS];
     int started = 0;
     for (; started < plan->size; started++) {
         logs[started] = memfd_create("stderr", 0);

@@ -9,10 +9,15 @@
  *     JOB_MAIN(TESTS)
  *
  * Each rank gets HOCKET_RANK, HOCKET_SIZE, a fresh file store and a HOCKET_TIMEOUT shorter than the hang
- * guard. Other settings, such as HOCKET_TRANSPORT, are inherited. Ranks use CHECK, never cmocka's asserts.
- * Their output is shown if the job fails. A pattern on the command line ('barrier*') picks tests. */
+ * guard. Other settings, such as HOCKET_ALGORITHM, are inherited. Ranks use CHECK, never cmocka's asserts.
+ * Their output is shown if the job fails. A pattern on the command line ('barrier*') picks tests.
+ *
+ * TEST_HOSTS, a placement, runs the jobs that have none of their own across hosts. TEST_QUICK leaves out
+ * those that are slow there. */
 #ifndef TEST_JOB_H
 #define TEST_JOB_H
+
+#include "placement.h"
 
 #include <hocket.h>
 #include <setjmp.h>
@@ -25,6 +30,8 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
+
+enum { JOB_MAX_RANKS = 2 * HOCKET_MAX_HOST_RANKS };
 
 typedef struct job_rank {
     int rank;
@@ -42,12 +49,15 @@ typedef struct job {
     void (*prepare)(job_rank *me); /* runs before hocket_init */
     bool no_init;                  /* `run` starts with no communicator */
     uint64_t killed;               /* bit r: rank r must die of SIGKILL; the others must exit with 0 */
+    const char *hosts;             /* a placement, for a job that makes sense on no other */
+    bool slow_across_hosts;
 } job;
 
 /* Fails the current cmocka test if a rank fails, hangs or leaves a process behind. */
 void job_run(const job *plan);
 
 void job_test(void **state);
+int job_main(int argc, char **argv, const struct CMUnitTest *tests, size_t count);
 #define JOB_TEST(function, ...)                                                                 \
     {                                                                                           \
         .name = #function " {" #__VA_ARGS__ "}", .test_func = job_test, .initial_state = &(job) \
@@ -55,12 +65,10 @@ void job_test(void **state);
             .run = (function), __VA_ARGS__                                                      \
         }                                                                                       \
     }
-#define JOB_MAIN(tests)                                   \
-    int main(int argc, char **argv)                       \
-    {                                                     \
-        if (argc > 1)                                     \
-            cmocka_set_test_filter(argv[1]);              \
-        return cmocka_run_group_tests(tests, NULL, NULL); \
+#define JOB_MAIN(tests)                                      \
+    int main(int argc, char **argv)                          \
+    {                                                        \
+        return job_main(argc, argv, tests, COUNT_OF(tests)); \
     }
 
 /* ---- Checks, for any thread of a rank. A failed one ends the job. ---- */

@@ -107,7 +107,7 @@ static void counts_that_differ_by_2_to_32_mismatch(job_rank *me)
 }
 
 static const struct CMUnitTest TESTS[] = {
-    JOB_TEST(counts_past_2_to_32, .size = 2),
+    JOB_TEST(counts_past_2_to_32, .size = 2, .slow_across_hosts = true),
     JOB_TEST(offsets_past_2_to_32, .size = 2),
     JOB_TEST(counts_that_differ_by_2_to_32_mismatch, .size = 2),
 };

@@ -214,10 +214,13 @@ static void requests_before_a_mismatch_succeed_and_later_ones_fail(job_rank *me)
         trials[i] = trial_new(me->comm, &plan);
         statuses[i] = trial_start(trials[i], &opts);
     }
+    bool failed = false;
     for (int i = 0; i < COUNT; i++) {
         hocket_status status = requests[i] ? hocket_wait(requests[i]) : statuses[i];
-        CHECK_STATUS(status, i < BAD ? HOCKET_OK : HOCKET_ERR_MISMATCH);
-        (i < BAD ? trial_expect_result : trial_expect_any_output)(trials[i]);
+        /* Across hosts, news of the mismatch may overtake an earlier call's data. */
+        failed |= i == BAD || (job_spans_hosts && status != HOCKET_OK);
+        CHECK_STATUS(status, failed ? HOCKET_ERR_MISMATCH : HOCKET_OK);
+        (failed ? trial_expect_any_output : trial_expect_result)(trials[i]);
     }
     CHECK_EQUAL(last_failure().call_number, BAD + 1);
 }

@@ -169,10 +169,10 @@ static void scanned_average_divides_by_ranks_folded(job_rank *me)
     CHECK(out == me->rank - 1);
 }
 
-#define WITH_EACH_ALGORITHM(function, ...)                                        \
-    JOB_TEST(function, __VA_ARGS__, .settings = "HOCKET_ALGORITHM=one_shot"),     \
-        JOB_TEST(function, __VA_ARGS__, .settings = "HOCKET_ALGORITHM=two_shot"), \
-        JOB_TEST(function, __VA_ARGS__, .settings = "HOCKET_ALGORITHM=pairwise")
+#define WITH_EACH_ALGORITHM(function, ...)                                                           \
+    JOB_TEST(function, __VA_ARGS__, .settings = "HOCKET_ALGORITHM=one_shot", .hosts = ONE_HOST),     \
+        JOB_TEST(function, __VA_ARGS__, .settings = "HOCKET_ALGORITHM=two_shot", .hosts = ONE_HOST), \
+        JOB_TEST(function, __VA_ARGS__, .settings = "HOCKET_ALGORITHM=pairwise", .hosts = ONE_HOST)
 
 static const struct CMUnitTest TESTS[] = {
     JOB_TEST(every_type_and_reduction, .size = 1),
@@ -186,7 +186,7 @@ static const struct CMUnitTest TESTS[] = {
     WITH_EACH_ALGORITHM(forced_algorithm, .size = 2),
     WITH_EACH_ALGORITHM(forced_algorithm, .size = 5),
     WITH_EACH_ALGORITHM(forced_algorithm, .size = 33),
-    JOB_TEST(forced_algorithm, .size = 3, .settings = "HOCKET_CUSTOM_ALLREDUCE=off"),
+    JOB_TEST(forced_algorithm, .size = 3, .settings = "HOCKET_CUSTOM_ALLREDUCE=off", .hosts = ONE_HOST),
     JOB_TEST(callers_floating_point_mode_changes_nothing, .size = 2, .prepare = enter_hostile_mode),
     JOB_TEST(callers_floating_point_mode_changes_nothing, .size = 3, .prepare = enter_hostile_mode,
              .settings = "HOCKET_ALGORITHM=pairwise"),

@@ -216,8 +216,8 @@ static void a_log_that_nobody_reads_raises_no_sigpipe(job_rank *me)
 }
 
 static const struct CMUnitTest TESTS[] = {
-    JOB_TEST(shared_memory_stays_under_8_mib_a_rank, .size = 2),
-    JOB_TEST(shared_memory_stays_under_8_mib_a_rank, .size = 33),
+    JOB_TEST(shared_memory_stays_under_8_mib_a_rank, .size = 2, .hosts = ONE_HOST),
+    JOB_TEST(shared_memory_stays_under_8_mib_a_rank, .size = 33, .hosts = ONE_HOST),
     JOB_TEST(destroy_leaves_nothing_behind, .size = 1, .no_init = true),
     JOB_TEST(destroy_leaves_nothing_behind, .size = 3, .no_init = true),
     JOB_TEST(a_running_job_has_no_named_shared_memory, .size = 2),

@@ -123,12 +123,12 @@ static void a_failure_stays_in_its_communicator(job_rank *me)
 static void a_part_inherits_settings_unless_told_otherwise(job_rank *me)
 {
     hocket_config config = HOCKET_CONFIG_INIT;
-    config.algorithm = "two_shot";
+    config.algorithm = "recursive_halving";
     config.timeout = 1.5;
     hocket_comm *part = NULL, *heir = NULL;
     CHECK_OK(hocket_split(me->comm, 0, 0, &config, &part));
     CHECK_OK(hocket_split(part, 0, 0, NULL, &heir));
-    CHECK_TEXT(hocket_describe(heir), "two_shot");
+    CHECK_TEXT(hocket_describe(heir), "recursive_halving");
     if (me->rank == 0) {
         double start = job_now();
         CHECK_STATUS(hocket_barrier(heir, NULL), HOCKET_ERR_TIMEOUT);

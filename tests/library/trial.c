@@ -1,5 +1,6 @@
 #include "trial.h"
 
+#include "exact.h"
 #include "job.h"
 #include "support/oracle.h"
 
@@ -123,7 +124,11 @@ static void repeat_period(const trial *attempt, unsigned char *piece, size_t cou
 static void write_piece(const trial *attempt, unsigned char *piece, size_t count, int from, int to)
 {
     uint64_t seed = hash_of(hash_of(~attempt->plan.seed, from), has(attempt, SCATTERS) ? to : -1);
-    oracle_fill(piece, one_period(count), attempt->plan.dtype, seed);
+    exact_source source = {attempt->plan.dtype, attempt->plan.op, from, attempt->size, seed};
+    if ((job_spans_hosts || attempt->plan.any_order) && has(attempt, REDUCES))
+        exact_fill(piece, one_period(count), &source);
+    else
+        oracle_fill(piece, one_period(count), attempt->plan.dtype, seed);
     repeat_period(attempt, piece, count);
 }
 
@@ -132,7 +137,7 @@ static void write_reduction(const trial *attempt, unsigned char *piece, size_t c
     collective kind = attempt->plan.kind;
     int folded = kind == SCAN ? attempt->rank + 1 : kind == EXSCAN ? attempt->rank : attempt->size;
     unsigned char *inputs = allocate((size_t)folded * PERIOD * MAX_ELEMENT);
-    const void *sources[HOCKET_MAX_HOST_RANKS];
+    const void *sources[JOB_MAX_RANKS];
     for (int from = 0; from < folded; from++) {
         unsigned char *input = inputs + (size_t)from * PERIOD * MAX_ELEMENT;
         write_piece(attempt, input, one_period(count), from, attempt->rank);
@@ -152,7 +157,7 @@ static void lay_out(trial *attempt, layout *side, bool is_input)
     side->offsets = side->counts + side->pieces;
     side->packed = !attempt->plan.ragged || !has(attempt, VARIES) || has(attempt, REDUCES) ||
                    side->pieces == 1 || roll(attempt, 4) == 0;
-    int order[HOCKET_MAX_HOST_RANKS];
+    int order[JOB_MAX_RANKS];
     shuffle(order, side->pieces, roll(attempt, SIZE_MAX));
     for (int place = 0; place < side->pieces; place++) {
         int peer = side->packed ? place : order[place];

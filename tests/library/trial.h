@@ -20,7 +20,8 @@ typedef struct trial_plan {
     hocket_op op;
     int root;
     uint64_t seed;
-    bool ragged; /* a v-form's pieces are empty, tiny or up to `count` long, shuffled, with gaps */
+    bool ragged;    /* a v-form's pieces are empty, tiny or up to `count` long, shuffled, with gaps */
+    bool any_order; /* inputs that reduce alike in any order, as they always are across hosts */
     habit in_place;
     habit nonblocking; /* in trial_run */
     habit null_unused; /* NULL for an empty buffer, and for one that this rank does not use */
