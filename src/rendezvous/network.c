@@ -5,10 +5,13 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum { V4_START = 12 };
 static const uint8_t v4_prefix[V4_START] = {[10] = 0xff, [11] = 0xff};
@@ -18,6 +21,24 @@ typedef union socket_address {
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
 } socket_address;
+
+hocket_status hk_network_identity(hk_token *identity)
+{
+    char boot[80] = "";
+    int file = hk_descriptor_keep(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
+    if (file < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+        return hk_fail_errno("cannot read the kernel's boot id");
+    /* Without /proc, the host's name is the best there is. */
+    if (file < 0 || read(file, boot, sizeof boot - 1) <= 0)
+        gethostname(boot, sizeof boot - 1);
+    hk_descriptor_close(&file);
+    struct stat space = {0};
+    if (stat("/proc/thread-self/ns/net", &space) != 0)
+        stat("/proc/self/ns/net", &space);
+    uint64_t inode = space.st_ino;
+    *identity = hk_token_from_digest(hk_hmac(&inode, sizeof inode, boot, strlen(boot)));
+    return HOCKET_OK;
+}
 
 static bool is_v4(const hk_address *address)
 {

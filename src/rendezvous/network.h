@@ -2,6 +2,7 @@
 #ifndef HK_NETWORK_H
 #define HK_NETWORK_H
 
+#include "base/secret.h"
 #include "base/text.h"
 
 #include <hocket.h>
@@ -22,6 +23,9 @@ typedef struct hk_endpoint {
     bool only_there; /* bound to its one address, not to every interface */
     hk_address addresses[HK_MOST_ADDRESSES];
 } hk_endpoint;
+
+/* Equal in two processes if they share a kernel and a network namespace, and so loopback and Unix sockets. */
+hocket_status hk_network_identity(hk_token *identity);
 
 /* The addresses to tell peers of. They come from the interfaces, never from the host's name. `interface` is
  * HOCKET_INTERFACE: a name, an address, or empty for all. `one_kernel_network` means that all ranks share

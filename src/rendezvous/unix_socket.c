@@ -30,12 +30,27 @@ static int open_socket(int type, const hk_token *name, bool own_name)
     return opened;
 }
 
-int hk_socket_listen(const hk_token *name)
+static int listen_for(int type, const hk_token *name)
 {
-    int listener = open_socket(SOCK_SEQPACKET, name, true);
+    int listener = open_socket(type, name, true);
     if (listener >= 0 && listen(listener, SOMAXCONN) != 0)
         hk_descriptor_close(&listener);
     return listener;
+}
+
+int hk_socket_listen(const hk_token *name)
+{
+    return listen_for(SOCK_SEQPACKET, name);
+}
+
+int hk_socket_listen_for_streams(const hk_token *name)
+{
+    return listen_for(SOCK_STREAM, name);
+}
+
+int hk_socket_connect_stream(const hk_token *name)
+{
+    return open_socket(SOCK_STREAM, name, false);
 }
 
 int hk_socket_connect(const hk_token *name)

@@ -9,6 +9,8 @@
 /* These return a descriptor, or -1 with errno set. */
 int hk_socket_listen(const hk_token *name);
 int hk_socket_connect(const hk_token *name);
+int hk_socket_listen_for_streams(const hk_token *name);
+int hk_socket_connect_stream(const hk_token *name);
 int hk_socket_accept(int listener);
 int hk_socket_for_datagrams(const hk_token *name);
 
