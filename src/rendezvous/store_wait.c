@@ -11,11 +11,6 @@ hk_store_wait hk_store_wait_start(const hk_store_request *request, const char *a
                            request->config->interrupt_context};
 }
 
-hk_store_wait hk_store_wait_briefly(const hk_store_wait *wait)
-{
-    return (hk_store_wait){.awaited = wait->awaited, .deadline = hk_now() + 250 * HK_MILLISECOND};
-}
-
 hocket_status hk_store_check(const hk_store_wait *wait)
 {
     if (wait->interrupt && wait->interrupt(wait->interrupt_context))

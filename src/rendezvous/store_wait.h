@@ -18,7 +18,5 @@ hocket_status hk_store_check(const hk_store_wait *wait);
 hocket_status hk_store_pause(const hk_store_wait *wait, hk_time *pause);
 /* Until `events` or an error on the descriptor. */
 hocket_status hk_store_await(const hk_store_wait *wait, int descriptor, short events);
-/* For tidying up after a failure: a moment of its own, whatever the deadline and the hook say. */
-hk_store_wait hk_store_wait_briefly(const hk_store_wait *wait);
 
 #endif
