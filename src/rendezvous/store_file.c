@@ -150,6 +150,8 @@ hocket_status hk_store_open_file(const hk_store_request *request, const hk_store
                                        "it accepts file:///folder, with an absolute path");
     if (strlen(address->text) > PATH_MAX - NAME_ROOM)
         return hk_store_refuse_address(HOCKET_ERR_ARGUMENT, address, "the path is too long");
+    if (hk_store_is_needless(request))
+        return HOCKET_OK;
     file_store *self = calloc(1, sizeof *self);
     if (!self)
         return hk_fail_errno("cannot allocate memory");

@@ -20,6 +20,12 @@ typedef struct hk_tcp_store_plan {
     const char *job; /* if a launcher's job was led to the port; NULL if the user chose it */
 } hk_tcp_store_plan;
 
+/* A rank that is alone has its address checked, and touches nothing. */
+static inline bool hk_store_is_needless(const hk_store_request *request)
+{
+    return request->settings->size == 1;
+}
+
 /* Names the setting and its value, without any password, and then says why. */
 hocket_status hk_store_refuse_address(hocket_status status, const hk_store_address *address, const char *why);
 /* A launcher's allgather is among all of its processes, in its own order. */

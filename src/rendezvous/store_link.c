@@ -138,7 +138,7 @@ static hocket_status dial(const hk_store_wait *wait, const hk_address *address, 
         return errno == EMFILE || errno == ENFILE ? hk_fail_errno("cannot connect to %s", wait->awaited)
                                                   : server_absent(wait, errno);
     hk_store_wait brief = *wait;
-    brief.deadline = hk_earlier(wait->deadline, hk_now() + DIAL_PATIENCE);
+    brief.deadline = &(hk_time){hk_earlier(*wait->deadline, hk_now() + DIAL_PATIENCE)};
     hocket_status status = hk_store_await(&brief, *link, POLLOUT);
     if (status)
         return status == HOCKET_ERR_TIMEOUT ? server_absent(wait, ETIMEDOUT) : status;
@@ -189,7 +189,7 @@ hocket_status hk_store_insist(const hk_store_wait *wait, hk_store_place *place, 
 void hk_store_tidy(const hk_store_wait *wait, hk_store_place *place, hk_store_talk *talk, void *context)
 {
     hk_failure kept = *hk_last_failure();
-    hk_store_wait brief = {.awaited = wait->awaited, .deadline = hk_now() + 250 * HK_MILLISECOND};
+    hk_store_wait brief = {.awaited = wait->awaited, .deadline = &(hk_time){hk_now() + 250 * HK_MILLISECOND}};
     hk_store_visit(&brief, place, talk, context);
     *hk_last_failure() = kept;
 }

@@ -94,7 +94,8 @@ static bool link_is_ours(void)
 static void end_session(void)
 {
     if (link_is_ours() && pthread_mutex_trylock(&session_lock) == 0) {
-        ask(&(hk_store_wait){.awaited = "the launcher", .deadline = hk_now() + 2 * HK_SECOND}, "finalize_ack",
+        hk_time deadline = hk_now() + 2 * HK_SECOND;
+        ask(&(hk_store_wait){.awaited = "the launcher", .deadline = &deadline}, "finalize_ack",
             "cmd=finalize\n");
         pthread_mutex_unlock(&session_lock);
     }

@@ -250,7 +250,8 @@ hocket_status hk_store_open_redis(const hk_store_request *request, const hk_stor
             ? load_hiredis(&self->api)
             : hk_store_refuse_address(HOCKET_ERR_ARGUMENT, address,
                                       "it accepts redis://host:port/job or redis://:password@host:port/job");
-    if (status || (status = hk_store_place_resolve(&self->wait, &self->place)))
+    if (status || hk_store_is_needless(request) ||
+        (status = hk_store_place_resolve(&self->wait, &self->place)))
         free(self);
     else
         *store = &self->base;

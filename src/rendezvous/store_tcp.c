@@ -210,7 +210,7 @@ static bool choose_where_to_listen(tcp_store *self, const hk_launch *launch)
 static hocket_status serve(tcp_store *self, hk_time patience)
 {
     hk_store_wait wait = self->wait;
-    wait.deadline = hk_earlier(wait.deadline, hk_now() + patience);
+    wait.deadline = &(hk_time){hk_earlier(*wait.deadline, hk_now() + patience)};
     hocket_status status = HOCKET_OK;
     for (hk_time pause = 0; !status && !(status = try_to_serve(self)) && !self->server;)
         status = hk_store_pause(&wait, &pause);
@@ -277,5 +277,5 @@ hocket_status hk_store_open_tcp(const hk_store_request *request, const hk_store_
         return hk_store_refuse_address(
             HOCKET_ERR_ARGUMENT, address,
             "it accepts tcp://host:port or tcp://[IPv6]:port, with a port from 1 to 65535");
-    return hk_store_open_planned_tcp(request, &plan, store);
+    return hk_store_is_needless(request) ? HOCKET_OK : hk_store_open_planned_tcp(request, &plan, store);
 }

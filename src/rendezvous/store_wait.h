@@ -5,8 +5,8 @@
 #include "rendezvous/stores.h"
 
 typedef struct hk_store_wait {
-    const char *awaited; /* for messages */
-    hk_time deadline;
+    const char *awaited;     /* for messages */
+    const hk_time *deadline; /* its owner may move it between calls */
     int (*interrupt)(void *context);
     void *interrupt_context;
 } hk_store_wait;

@@ -13,7 +13,7 @@ static hocket_status open_pmix(const hk_store_request *request, const hk_store_a
     if (address->text[strlen("pmix://")])
         return hk_store_refuse_address(HOCKET_ERR_ARGUMENT, address,
                                        "it accepts pmix:// with nothing after it");
-    return hk_store_open_pmix(request, store);
+    return hk_store_is_needless(request) ? HOCKET_OK : hk_store_open_pmix(request, store);
 }
 
 static const struct {
@@ -85,10 +85,8 @@ hocket_status hk_stores_open(const hk_store_request *request, hk_meeting_store *
     const hocket_config *config = request->config;
     bool config_store = config->store && *config->store;
     *store = NULL;
-    if (config_store + !!config->store_callbacks + !!config->group_id + !!config->allgather > 1)
-        return hk_refuse("config sets more than one of store, store_callbacks, group_id and allgather");
-    if (config->group_id)
-        return HOCKET_OK;
+    if (config_store + !!config->store_callbacks + !!config->allgather > 1)
+        return hk_refuse("config sets more than one of store, store_callbacks and allgather");
     if (config->store_callbacks)
         return hk_store_open_callbacks(config->store_callbacks, store);
     if (config->allgather)

@@ -1,6 +1,6 @@
 /* Where ranks first hear of each other. A store is of one of two kinds: keys and values, or one allgather
  * among all ranks. No call outlasts the deadline or ignores the interrupt hook, and none leaves a
- * connection of ours open. */
+ * connection of ours open; a launcher's own link, PMI-1 or PMIx, stays until exit. */
 #ifndef HK_STORES_H
 #define HK_STORES_H
 
@@ -40,7 +40,7 @@ typedef struct hk_store_request {
 } hk_store_request;
 
 /* The first that applies: the config's callbacks, the store setting, or the launcher's own store if the job
- * may span hosts. With none, *store is NULL. */
+ * may span hosts. With none, *store is NULL. The request must outlive the store. */
 hocket_status hk_stores_open(const hk_store_request *request, hk_meeting_store **store);
 
 #endif

@@ -11,6 +11,7 @@
 
 static volatile sig_atomic_t interrupted;
 static hk_settings settings;
+static hk_store_request request;
 static hk_meeting_store *store;
 static char answer[4096];
 
@@ -27,9 +28,9 @@ static int interrupt(void *context)
 
 static hocket_status open_store(void)
 {
-    hocket_config config = HOCKET_CONFIG_INIT;
+    static hocket_config config = HOCKET_CONFIG_INIT;
     config.interrupt = interrupt;
-    hk_launch launch;
+    static hk_launch launch;
     hocket_status status = hk_settings_read(&settings, &config);
     if (status || (status = hk_launch_read(&launch)))
         return status;
@@ -37,8 +38,8 @@ static hocket_status open_store(void)
         settings.rank = launch.rank;
         settings.size = launch.size;
     }
-    status =
-        hk_stores_open(&(hk_store_request){&settings, &config, &launch, hk_now() + settings.timeout}, &store);
+    request = (hk_store_request){&settings, &config, &launch, hk_now() + settings.timeout};
+    status = hk_stores_open(&request, &store);
     hk_text_copy(answer, sizeof answer, store ? store->name : "none");
     return status;
 }

@@ -22,6 +22,10 @@ class FileStore(harness.KeysAndValues, harness.StoreTest):
             self.assertRegex(shell.ask("replace key - value"), "TIMEOUT.*new/store")
         self.assertEqual(shell.ask("replace key - value"), "replaced")
 
+    def test_a_rank_that_is_alone_touches_nothing(self):
+        self.assertEqual(self.shell(self.address, HOCKET_SIZE="1").ask("open"), "none")
+        self.assertEqual(list(self.folder.iterdir()), [])
+
     def test_bad_addresses_are_refused(self):
         cases = {
             "file://relative": "absolute path",
