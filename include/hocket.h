@@ -62,6 +62,7 @@ typedef enum hocket_op {
 
 typedef enum hocket_memory { HOCKET_MEMORY_HOST, HOCKET_MEMORY_CUDA, HOCKET_MEMORY_NPU } hocket_memory;
 
+#define HOCKET_MAX_COMMS 2000 /* live at once in one process */
 #define HOCKET_MAX_RANKS 131072
 #define HOCKET_MAX_HOST_RANKS 256 /* ranks of one communicator on one host */
 #define HOCKET_MAX_LABEL 63       /* bytes in a label, without its terminator */

@@ -1,6 +1,8 @@
-/* hocket_alloc: one allgather of sizes, and then a meeting that hands out the new memory. */
+/* hocket_alloc: one allgather of sizes, and then a meeting on each host that hands out the new memory. */
 #include "api/entry.h"
 #include "api/form.h"
+
+#include <stdlib.h>
 
 typedef struct order {
     uint64_t bytes;
@@ -8,17 +10,17 @@ typedef struct order {
 } order;
 
 typedef struct allocation {
+    hocket_comm *comm;
     hk_region_plan plan;
     void *own;
 } allocation;
 
 static hocket_status attach(void *context, int memory)
 {
-    hk_reunion *reunion = context;
-    allocation *made = reunion->subject;
-    hk_comm_lock(reunion->comm);
-    hocket_status status = hk_heap_map(&reunion->comm->heap, &made->plan, memory, &made->own);
-    hk_comm_unlock(reunion->comm);
+    allocation *made = context;
+    hk_comm_lock(made->comm);
+    hocket_status status = hk_heap_map(&made->comm->heap, &made->plan, memory, &made->own);
+    hk_comm_unlock(made->comm);
     return status;
 }
 
@@ -26,18 +28,48 @@ static hocket_status attach(void *context, int memory)
 static void sweep(hocket_comm *comm)
 {
     if (!hk_shm_notice(&comm->shm) || hk_list_empty(&comm->pending))
-        hk_heap_sweep(&comm->heap, comm->size);
+        hk_heap_sweep(&comm->heap, comm->shm.size);
 }
 
 static hocket_status plan_region(hocket_comm *comm, const order *orders, hk_region_plan *plan)
 {
     uint64_t sizes[HOCKET_MAX_HOST_RANKS];
-    for (int peer = 0; peer < comm->size; peer++)
-        sizes[peer] = orders[peer].bytes;
+    for (int local = 0; local < comm->shm.size; local++)
+        sizes[local] = orders[hk_comm_neighbour(comm, local)].bytes;
     hk_comm_lock(comm);
     sweep(comm);
-    hocket_status status = hk_heap_plan(&comm->heap, sizes, comm->rank, comm->size, plan);
+    hocket_status status = hk_heap_plan(&comm->heap, sizes, comm->shm.rank, comm->shm.size, plan);
     hk_comm_unlock(comm);
+    if (!status)
+        return HOCKET_OK;
+    int greediest = hk_comm_neighbour(comm, 0);
+    for (int local = 1; local < comm->shm.size; local++)
+        if (sizes[local] > orders[greediest].bytes)
+            greediest = hk_comm_neighbour(comm, local);
+    hk_comm_blame(comm, greediest);
+    return hk_failure_prefix("with the %llu bytes of rank %d, ", (unsigned long long)orders[greediest].bytes,
+                             greediest);
+}
+
+static hocket_status hand_out(hocket_comm *comm, const hk_errand *errand, const order *orders,
+                              allocation *made)
+{
+    const hk_layout *layout = &comm->layout;
+    const int *ranks = layout->order + layout->host_start[layout->host_of[comm->rank]];
+    hocket_status status = hk_meet(&(hk_meeting){.errand = *errand,
+                                                 .secret = hk_errand_secret(comm, &orders[ranks[0]].token),
+                                                 .member = comm->shm.rank,
+                                                 .count = comm->shm.size,
+                                                 .ranks = ranks,
+                                                 .memory_name = "hocket-alloc",
+                                                 .memory_bytes = made->plan.bytes,
+                                                 .attach = attach,
+                                                 .attach_context = made});
+    if (status) {
+        hk_comm_lock(comm);
+        hk_heap_cancel(&comm->heap, &made->plan);
+        hk_comm_unlock(comm);
+    }
     return status;
 }
 
@@ -59,32 +91,23 @@ hocket_status hocket_alloc(hocket_comm *comm, size_t bytes, void **pointer, cons
         return HOCKET_ERR_ARGUMENT;
     hocket_request request;
     hocket_opts options = HOCKET_OPTS_INIT;
-    order own = {.bytes = bytes}, orders[HOCKET_MAX_HOST_RANKS];
+    order own = {.bytes = bytes};
     if (hk_enter(comm, &request, HK_ALLOC, opts, &options) || check_arguments(pointer, &options) ||
         hk_token_make(&own.token))
         return hk_refuse_call(comm, HK_ALLOC);
-    hocket_status status = hk_exchange_records(&request, &own, orders, sizeof own);
-    if (status)
-        return status;
+    order *orders = calloc((size_t)comm->size, sizeof *orders);
+    if (!orders)
+        return hk_start_clone(comm, NULL, NULL);
 
-    allocation made = {0};
-    if (plan_region(comm, orders, &made.plan))
-        return hk_failure_prefix("hocket_alloc: ");
-    hk_reunion reunion;
-    hk_reunion_init(&reunion, comm, "hocket_alloc", orders[0].token, NULL, comm->size);
-    reunion.subject = &made;
-    reunion.meeting.attach = attach;
-    reunion.meeting.memory_name = "hocket-alloc";
-    reunion.meeting.memory_bytes = made.plan.bytes;
-    reunion.meeting.timeout = request.timeout;
-    if (hk_meet(&reunion.meeting)) {
-        hk_comm_lock(comm);
-        hk_heap_cancel(&comm->heap, &made.plan);
-        hk_comm_unlock(comm);
-        return hk_reunion_failed(&reunion);
-    }
-    *pointer = made.own;
-    return HOCKET_OK;
+    allocation made = {.comm = comm};
+    hk_errand errand = hk_errand_begin(comm, "hocket_alloc", request.timeout);
+    hocket_status status = hk_exchange_records(&request, &own, orders, sizeof own);
+    /* On one host, every rank comes to the same refusal by itself. */
+    bool refused = !status && (status = plan_region(comm, orders, &made.plan));
+    if (!status && !(status = hand_out(comm, &errand, orders, &made)))
+        *pointer = made.own;
+    free(orders);
+    return hk_errand_end(&errand, status, !refused || comm->spread);
 }
 
 hocket_status hocket_free(hocket_comm *comm, void *pointer)
@@ -94,7 +117,7 @@ hocket_status hocket_free(hocket_comm *comm, void *pointer)
     if (!pointer)
         return HOCKET_OK;
     hk_comm_lock(comm);
-    bool found = hk_heap_free(&comm->heap, pointer, comm->rank);
+    bool found = hk_heap_free(&comm->heap, pointer, comm->shm.rank);
     sweep(comm);
     hk_comm_unlock(comm);
     return found ? HOCKET_OK

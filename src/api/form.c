@@ -1,166 +1,264 @@
 #include "api/form.h"
 
+#include "base/descriptor.h"
 #include "base/log.h"
 #include "engine/progress.h"
 #include "schedule/choice.h"
 #include "schedule/forced.h"
+#include "schedule/generators.h"
 
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-hocket_status hk_check_choices(const hk_settings *settings)
+hocket_status hk_check_choices(const hk_settings *settings, char terms[HK_TERMS_BYTES])
 {
     if (settings->backend > HK_BACKEND_NATIVE)
         return hk_fail(HOCKET_ERR_UNSUPPORTED,
                        "HOCKET_BACKEND is %s, but this version has only the native back end",
                        hk_backend_names[settings->backend]);
-    if (settings->transport == HK_TRANSPORT_TCP)
-        return hk_fail(HOCKET_ERR_UNSUPPORTED, "HOCKET_TRANSPORT is tcp, but this version has only shm");
     if (*settings->tuning || *settings->trace)
         return hk_fail(HOCKET_ERR_UNSUPPORTED, "%s is set, but this version has no %s files",
                        *settings->tuning ? "HOCKET_TUNING" : "HOCKET_TRACE",
                        *settings->tuning ? "tuning" : "trace");
     hk_tuning tuning;
-    return hk_forced_read(settings, &tuning);
-}
-
-static hocket_status check_absent(void *context, int member)
-{
-    const hk_reunion *reunion = context;
-    const hk_meeting *meeting = &reunion->meeting;
-    return hk_status_from_outside(reunion->comm, meeting->ranks ? meeting->ranks[member] : member,
-                                  meeting->call);
-}
-
-void hk_reunion_init(hk_reunion *reunion, hocket_comm *comm, const char *call, hk_token token,
-                     const int *ranks, int count)
-{
-    token.text[HK_TOKEN_LETTERS] = '\0';
-    hk_venue_init(&reunion->venue, NULL, token.text, "", "");
-    reunion->comm = comm;
-    reunion->meeting = (hk_meeting){.call = call,
-                                    .venue = &reunion->venue,
-                                    .member = comm->rank,
-                                    .count = count,
-                                    .ranks = ranks,
-                                    .terms = "",
-                                    .timeout = comm->timeout,
-                                    .context = reunion,
-                                    .check_absent = check_absent,
-                                    .interrupt = comm->interrupt,
-                                    .interrupt_context = comm->interrupt_context};
-    for (int member = 0; ranks && member < count; member++)
-        if (ranks[member] == comm->rank)
-            reunion->meeting.member = member;
-}
-
-hocket_status hk_reunion_failed(const hk_reunion *reunion)
-{
-    hocket_status status = hk_failure_prefix("%s: ", reunion->meeting.call);
-    return status == HOCKET_ERR_MISMATCH ? status : hk_fail_from_outside(reunion->comm);
-}
-
-static hocket_status attach(void *context, int memory)
-{
-    return hk_comm_attach(((hk_reunion *)context)->subject, memory);
-}
-
-/* Reading back what every peer wrote is also the test that the memory really is shared. */
-static hocket_status survey_host(const hocket_comm *comm, hk_cores *cores)
-{
-    *cores = (hk_cores){.quota = INT32_MAX};
-    for (int peer = 0; peer < comm->size; peer++) {
-        const hk_identity *identity = &comm->shm.desks[peer].identity;
-        if (identity->rank != peer || !identity->pid)
-            return hk_fail(HOCKET_ERR_SYSTEM, "rank %d cannot see what rank %d wrote to shared memory",
-                           comm->rank, peer);
-        hk_cores_merge(cores, &identity->cores);
-    }
-    return HOCKET_OK;
-}
-
-static void describe(hocket_comm *comm, const hk_cores *cores, bool inherited)
-{
-    hk_text text = hk_text_start(comm->description, sizeof comm->description);
-    hk_text_add(&text, "back end: native, over shm, because all ranks are on one host\n");
-    hk_text_add(&text, "kernels: %s\n", comm->kernels->name);
-    hk_choice_describe(comm, &text);
-    hk_text_add(&text, "waiting: %s, then sleep, ", comm->crowded ? "yield" : "spin");
-    if (inherited)
-        hk_text_add(&text, "as in the parent communicator");
-    else
-        hk_text_add(&text, "for a size of %d on a core count of %d", comm->size, hk_cores_allowed(cores));
-    if (!inherited && cores->quota != INT32_MAX)
-        hk_text_add(&text, " with a cgroup quota of %d whole cores", cores->quota);
-    hk_text_add(&text, "\n");
-    for (const char *line = comm->description; *line; line += strcspn(line, "\n") + 1)
-        hk_log(comm->rank ? HK_LOG_DEBUG : HK_LOG_INFO, comm->rank, "%.*s", (int)strcspn(line, "\n"), line);
-}
-
-static hocket_status settle(hocket_comm *comm, const hocket_comm *parent)
-{
-    hk_cores cores;
-    hocket_status status = survey_host(comm, &cores);
+    hocket_status status = hk_forced_read(settings, &tuning);
     if (status)
         return status;
-    bool inherited = parent && parent->crowded;
-    hk_comm_lock(comm); /* the service thread already looks at it */
-    comm->crowded = inherited || hk_cores_allowed(&cores) < comm->size || cores.quota < comm->size;
-    hk_choice_tune(comm);
-    hk_comm_unlock(comm);
-    describe(comm, &cores, inherited);
-    return HOCKET_OK;
-}
-
-/* The meeting has compared the settings. Ranks that differ only in their host make a job we cannot run. */
-static hocket_status explain_failure(hocket_status status)
-{
-    hk_failure *failure = hk_last_failure();
-    if (status != HOCKET_ERR_MISMATCH || !strstr(failure->text, ") has HOCKET_HOST_ID="))
-        return status;
-    failure->data.status = HOCKET_ERR_UNSUPPORTED;
-    return hk_failure_prefix("this version runs on one host only: ");
-}
-
-hocket_status hk_form(hk_reunion *reunion, const hk_settings *settings, hocket_comm **formed)
-{
-    hk_meeting *meeting = &reunion->meeting;
-    hocket_comm *comm;
-    hocket_status status = hk_comm_create(meeting->member, meeting->count, &comm);
-    if (status)
-        return status;
-    comm->timeout = meeting->timeout = settings->timeout;
-    comm->interrupt = meeting->interrupt;
-    comm->interrupt_context = meeting->interrupt_context;
-    status = hk_forced_read(settings, &comm->tuning);
-
-    /* auto and on mean the same on host memory, so ranks may differ in that. */
-    char terms[768];
-    hk_text text = hk_text_start(terms, sizeof terms);
+    hk_text text = hk_text_start(terms, HK_TERMS_BYTES);
     hk_text_add(&text, "HOCKET_ALGORITHM=");
-    hk_forced_text(&comm->tuning, &text);
-    hk_text_add(&text, "\nHOCKET_CUSTOM_ALLREDUCE=%s\nHOCKET_HOST_ID=",
-                settings->custom_allreduce == HK_OFF ? "off" : "on");
-    hk_text_add_quoted(&text, settings->host_id);
-    terms[hk_min(text.length, sizeof terms - 2)] = '\n';
-    terms[hk_min(text.length + 1, sizeof terms - 1)] = '\0';
+    hk_forced_text(&tuning, &text);
+    /* auto and on mean the same on host memory, so ranks may differ in that. */
+    hk_text_add(&text, "\nHOCKET_CUSTOM_ALLREDUCE=%s\nHOCKET_TRANSPORT=%s\n",
+                settings->custom_allreduce == HK_OFF ? "off" : "on",
+                settings->transport == HK_TRANSPORT_TCP ? "tcp" : "auto or shm");
+    return HOCKET_OK;
+}
 
-    reunion->subject = comm;
-    meeting->context = reunion;
-    meeting->attach = attach;
-    meeting->terms = terms;
-    meeting->memory_name = "hocket";
-    meeting->memory_bytes = comm->shm.total_bytes;
-    if (!status && hk_choice_needs_runner(&comm->tuning))
-        status = hk_runner_reserve(&comm->runner);
-    if (!status)
-        status = explain_failure(hk_meet(meeting));
-    meeting->terms = NULL;
-    if (!status)
-        status = settle(comm, reunion->comm);
-    if (status)
-        hk_comm_close(comm);
-    else
-        *formed = comm;
+/* ---- Placing ---- */
+
+static int by_place(const void *one, const void *other, void *context)
+{
+    const hk_peer *peers = context;
+    uint64_t first = peers[*(const int *)one].place, second = peers[*(const int *)other].place;
+    return (first > second) - (first < second);
+}
+
+static hocket_status make_layout(hk_formation *self)
+{
+    int *labels = calloc(2 * (size_t)self->size, sizeof *labels), *sorted = labels + self->size;
+    if (!labels)
+        return hk_fail_errno("cannot allocate memory");
+    for (int rank = 0; rank < self->size; rank++)
+        labels[rank] = sorted[rank] = rank;
+    if (self->settings->transport != HK_TRANSPORT_TCP) {
+        qsort_r(sorted, (size_t)self->size, sizeof *sorted, by_place, self->peers);
+        for (int i = 1; i < self->size; i++)
+            if (by_place(&sorted[i - 1], &sorted[i], self->peers) == 0)
+                labels[sorted[i]] = labels[sorted[i - 1]];
+    }
+    hocket_status status = hk_layout_make(&self->layout, self->size, labels);
+    free(labels);
     return status;
+}
+
+hocket_status hk_formation_place(hk_formation *self)
+{
+    hk_tuning tuning;
+    hocket_status status = make_layout(self);
+    if (status || (status = hk_forced_read(self->settings, &tuning)))
+        return status;
+    const hk_layout *layout = &self->layout;
+    if (layout->most > HOCKET_MAX_HOST_RANKS)
+        return hk_fail(HOCKET_ERR_UNSUPPORTED,
+                       "%d ranks are on one host, but one host takes at most %d ranks; give them different "
+                       "values of HOCKET_HOST_ID",
+                       layout->most, HOCKET_MAX_HOST_RANKS);
+    if (layout->host_count > 1 && self->settings->transport == HK_TRANSPORT_SHM) {
+        int far = hk_layout_rank_at(layout, 1, 0);
+        hk_failure_set(
+            HOCKET_ERR_UNSUPPORTED,
+            "HOCKET_TRANSPORT is shm, but rank %d (host %s) cannot share memory with rank 0 (host %s): %s",
+            far, self->peers[far].host, self->peers[0].host,
+            self->peers[far].network == self->peers[0].network
+                ? "their HOCKET_HOST_ID differs"
+                : "it is on another host or in another network namespace");
+        hk_failure_blame(far, self->peers[far].host, self->peers[far].pid);
+        return HOCKET_ERR_UNSUPPORTED;
+    }
+    return hk_forced_check(&tuning, self->size, layout->host_count > 1);
+}
+
+hocket_status hk_formation_listen(hk_formation *self, const hk_peer *peers, int count, hk_endpoint *own)
+{
+    bool one_network = true;
+    for (int rank = 1; rank < count; rank++)
+        one_network &= peers[rank].network == peers[0].network;
+    hocket_status status = hk_network_addresses(self->settings->interface, one_network, own);
+    return status ? status : hk_network_listen(own, &self->listener);
+}
+
+void hk_formation_clear(hk_formation *self)
+{
+    free(self->peers);
+    self->peers = NULL;
+    hk_layout_destroy(&self->layout);
+    hk_descriptor_close(&self->listener);
+}
+
+/* ---- Forming ---- */
+
+static void describe(hocket_comm *comm, const char *why_crowded)
+{
+    const hk_layout *layout = &comm->layout;
+    hk_text text = hk_text_start(comm->description, sizeof comm->description);
+    if (!comm->spread)
+        hk_text_add(&text, "back end: native, over shm, because all ranks are on one host\n");
+    else if (comm->transport == HK_TRANSPORT_TCP)
+        hk_text_add(&text, "back end: native, over tcp, as HOCKET_TRANSPORT asks\n");
+    else
+        hk_text_add(
+            &text,
+            "back end: native, over shm within a host and tcp between, because the ranks are on %d hosts, "
+            "%d to %d on each\n",
+            layout->host_count, layout->fewest, layout->most);
+    if (comm->spread) {
+        hk_text_add(&text, "listening: ");
+        hk_tcp_describe_addresses(&comm->tcp, &text, comm->rank);
+        hk_text_add(&text, "\n");
+    }
+    hk_text_add(&text, "kernels: %s\n", comm->kernels->name);
+    hk_text_add(&text, "waiting: %s, then sleep, %s\n", comm->crowded ? "yield" : "spin", why_crowded);
+    hk_choice_describe(comm, &text);
+    for (const char *line = comm->description; *line; line += strspn(line, "\n")) {
+        int length = (int)strcspn(line, "\n");
+        hk_log(comm->rank ? HK_LOG_DEBUG : HK_LOG_INFO, comm->rank, "%.*s", length, line);
+        line += length;
+    }
+}
+
+static hocket_status equip(hocket_comm *comm, hk_formation *self)
+{
+    comm->timeout = self->settings->timeout;
+    comm->transport = self->settings->transport;
+    comm->interrupt = self->errand.interrupt;
+    comm->interrupt_context = self->errand.interrupt_context;
+    comm->secret = self->secret;
+    comm->crowded = self->crowded;
+    comm->agreement = hk_agreement_schedule;
+    comm->small_alltoall = hk_schedule_small_alltoall;
+    hk_text_copy(comm->interface, sizeof comm->interface, self->settings->interface);
+    hocket_status status = hk_forced_read(self->settings, &comm->tuning);
+    hk_choice_tune(comm);
+    if (!status && (comm->spread || hk_choice_needs_runner(&comm->tuning)))
+        status = hk_runner_reserve(comm, &comm->runner, 0);
+    if (status || !comm->spread || (status = hk_spread_reserve(comm)))
+        return status;
+    status = hk_tcp_init(&comm->tcp, comm->rank, comm->size, comm->peers,
+                         hk_errand_secret(comm, &(hk_token){"links"}), self->listener);
+    self->listener = -1;
+    return status;
+}
+
+static hocket_status attach(void *comm, int memory)
+{
+    return hk_comm_attach(comm, memory);
+}
+
+static hocket_status share_memory(hocket_comm *comm, const hk_formation *self)
+{
+    int ranks[HOCKET_MAX_HOST_RANKS];
+    for (int local = 0; local < comm->shm.size; local++)
+        ranks[local] =
+            self->known_as ? self->known_as[hk_comm_neighbour(comm, local)] : hk_comm_neighbour(comm, local);
+    int host = comm->layout.host_of[comm->rank];
+    hocket_status status =
+        hk_meet(&(hk_meeting){.errand = self->errand,
+                              .secret = hk_hmac(&comm->secret, sizeof comm->secret, &host, sizeof host),
+                              .member = comm->shm.rank,
+                              .count = comm->shm.size,
+                              .ranks = ranks,
+                              .memory_name = "hocket",
+                              .memory_bytes = comm->shm.total_bytes,
+                              .attach = attach,
+                              .attach_context = comm});
+    /* Reading back what every peer wrote is the test that the memory really is shared. */
+    for (int local = 0; local < comm->shm.size && !status; local++)
+        if (!hk_token_valid(comm->shm.desks[local].service.text))
+            return hk_fail(HOCKET_ERR_SYSTEM, "cannot see what rank %d wrote to shared memory", ranks[local]);
+    return status;
+}
+
+/* A barrier makes the links that every check uses. So start-up is where an address that cannot be reached
+ * shows, and from then on news of a failure has a way to every rank. */
+static hocket_status link_hosts(hocket_comm *comm, const hk_errand *errand)
+{
+    hocket_request *barrier;
+    hocket_opts opts = HOCKET_OPTS_INIT;
+    opts.request = &barrier;
+    opts.label = errand->call;
+    hocket_status status = hocket_barrier(comm, &opts);
+    if (status)
+        return status;
+    for (int done = 0; !hk_await(barrier, HK_TICK, &done) && !done;)
+        if (errand->check(errand->check_context, -1))
+            hk_fail_from_outside(comm);
+    status = hk_await(barrier, HK_FOREVER, NULL);
+    hk_comm_lock(comm);
+    comm->calls = 0;
+    hk_comm_unlock(comm);
+    return status;
+}
+
+hocket_status hk_form(hk_formation *self, hocket_comm **formed)
+{
+    hocket_comm *comm;
+    hocket_status status = hk_comm_create(self->rank, self->peers, self->layout, &comm);
+    self->peers = NULL;
+    self->layout = (hk_layout){0};
+    if (status)
+        return status;
+    if ((status = equip(comm, self)) || (status = share_memory(comm, self)) ||
+        (comm->spread && (status = link_hosts(comm, &self->errand)))) {
+        /* Ranks on other hosts may have linked up already, and would take a silent end for a death. */
+        hk_failure cause = *hk_last_failure();
+        if (comm->spread && comm->shm.header)
+            hk_fail_from_outside(comm);
+        hk_comm_close(comm);
+        return hk_failure_adopt(&cause);
+    }
+    describe(comm, self->why_crowded);
+    *formed = comm;
+    return HOCKET_OK;
+}
+
+/* ---- Meetings among the ranks of a communicator ---- */
+
+static hocket_status check_rank(void *comm, int rank)
+{
+    return hk_status_from_outside(comm, rank, "hocket_split or hocket_alloc");
+}
+
+hk_errand hk_errand_begin(hocket_comm *comm, const char *call, hk_time timeout)
+{
+    hk_comm_lock(comm);
+    comm->users++;
+    hk_comm_unlock(comm);
+    return (hk_errand){call, timeout, check_rank, comm, comm->interrupt, comm->interrupt_context};
+}
+
+hocket_status hk_errand_end(const hk_errand *errand, hocket_status status, bool fatal)
+{
+    hocket_comm *comm = errand->check_context;
+    if (status)
+        hk_failure_prefix("%s: ", errand->call);
+    if (status && fatal)
+        status = hk_fail_from_outside(comm);
+    hk_comm_lock(comm);
+    hk_comm_release(comm);
+    return status;
+}
+
+hk_digest hk_errand_secret(const hocket_comm *comm, const hk_token *token)
+{
+    return hk_hmac(&comm->secret, sizeof comm->secret, token, sizeof *token);
 }

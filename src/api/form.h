@@ -1,4 +1,4 @@
-/* Makes a communicator out of ranks that know where to meet. hocket_init and hocket_split end here. */
+/* Makes a communicator out of ranks that have heard of each other. hocket_init and hocket_split end here. */
 #ifndef HK_FORM_H
 #define HK_FORM_H
 
@@ -6,26 +6,38 @@
 #include "engine/comm.h"
 #include "rendezvous/meeting.h"
 
-/* Refuses the choices that cannot be honoured. */
-hocket_status hk_check_choices(const hk_settings *settings);
+/* Refuses the choices that cannot be honoured. Otherwise writes those that all ranks must share, as
+ * NAME=VALUE lines. */
+enum { HK_TERM_COUNT = 3, HK_TERMS_BYTES = 640 };
+hocket_status hk_check_choices(const hk_settings *settings, char terms[HK_TERMS_BYTES]);
 
-/* A meeting of some of a communicator's ranks, for a collective that needs new shared memory. */
-typedef struct hk_reunion {
-    hk_meeting meeting;
-    hk_venue venue;
-    hocket_comm *comm;
-    void *subject; /* for `meeting.attach`, whose context is this struct */
-} hk_reunion;
+typedef struct hk_formation {
+    hk_errand errand;
+    const hk_settings *settings;
+    int rank, size;
+    const int *known_as; /* by rank, for `errand`; NULL if that uses the same numbers */
+    hk_digest secret;
+    bool crowded;
+    char why_crowded[128];
+    /* These are the formation's own, until hk_form takes them over or hk_formation_clear frees them. */
+    hk_peer *peers;
+    hk_layout layout;
+    int listener;
+} hk_formation;
 
-/* `token` comes from the first member. `ranks` lists the members; NULL means all. */
-void hk_reunion_init(hk_reunion *reunion, hocket_comm *comm, const char *call, hk_token token,
-                     const int *ranks, int count);
+/* Sets the layout from `peers`, and refuses one that the settings do not allow. */
+hocket_status hk_formation_place(hk_formation *formation);
+/* Opens the listener of a rank that belongs among `peers`. */
+hocket_status hk_formation_listen(hk_formation *formation, const hk_peer *peers, int count, hk_endpoint *own);
+hocket_status hk_form(hk_formation *formation, hocket_comm **formed);
+void hk_formation_clear(hk_formation *formation);
 
-/* Ends a call whose meeting failed. The communicator fails with it, as that is the one way to reach members
- * that the meeting could not; except for configs that differ, which the meeting tells to all. */
-hocket_status hk_reunion_failed(const hk_reunion *reunion);
-
-/* `reunion` has a `comm` only in a split. */
-hocket_status hk_form(hk_reunion *reunion, const hk_settings *settings, hocket_comm **formed);
+/* For a collective that goes on to a meeting. It keeps the communicator alive until hk_errand_end. */
+hk_errand hk_errand_begin(hocket_comm *comm, const char *call, hk_time timeout);
+/* With `fatal`, a failure also fails the communicator, which is how the ranks outside the meeting hear of it.
+ */
+hocket_status hk_errand_end(const hk_errand *errand, hocket_status status, bool fatal);
+/* A secret for one meeting. A token may cross a network in the clear, so it is not enough by itself. */
+hk_digest hk_errand_secret(const hocket_comm *comm, const hk_token *token);
 
 #endif

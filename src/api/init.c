@@ -1,11 +1,13 @@
-/* hocket_init: who this process is, and where it meets the others. */
+/* hocket_init: the ranks tell each other where they are, and form the first communicator. */
 #include "api/entry.h"
 #include "api/form.h"
+#include "rendezvous/exchange.h"
 #include "rendezvous/launcher.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define GROUP_ID_PREFIX "hocket1:"
 
@@ -27,104 +29,159 @@ const char *hocket_launcher(void)
     return rank && rank[strspn(rank, " \t\r\n")] ? "hocket" : hk_launcher_name();
 }
 
-static hocket_status identify(hk_settings *settings, const hocket_config *config, hk_launch *launch)
-{
-    const char *rank_name = config->rank == HOCKET_UNSET ? "HOCKET_RANK" : "config.rank";
-    const char *size_name = config->size == HOCKET_UNSET ? "HOCKET_SIZE" : "config.size";
-    *launch = (hk_launch){0};
-    if (settings->rank == HOCKET_UNSET && settings->size == 1)
-        settings->rank = 0;
-    if (settings->rank == HOCKET_UNSET && settings->size == HOCKET_UNSET) {
-        if (hk_launch_read(launch))
-            return HOCKET_ERR_ARGUMENT;
-        if (!launch->one_host)
-            return hk_fail(
-                HOCKET_ERR_UNSUPPORTED,
-                "%s has spread this job over several hosts, but this version runs on one host only",
-                launch->launcher);
-        settings->rank = launch->rank;
-        settings->size = launch->size;
-    } else if (settings->rank == HOCKET_UNSET) {
-        return hk_refuse("%s is set, but neither HOCKET_RANK nor config.rank is", size_name);
-    } else if (settings->size == HOCKET_UNSET) {
-        return hk_refuse("%s is set, but neither HOCKET_SIZE nor config.size is", rank_name);
-    } else if (settings->rank >= settings->size) {
-        return hk_refuse("%s is %d, but %s is %d, so the ranks are 0 to %d", rank_name, settings->rank,
-                         size_name, settings->size, settings->size - 1);
-    }
-    if (settings->size > HOCKET_MAX_HOST_RANKS)
-        return hk_fail(HOCKET_ERR_UNSUPPORTED, "%s is %d, but one host takes at most %d ranks",
-                       launch->launcher ? "the job's size" : size_name, settings->size,
-                       HOCKET_MAX_HOST_RANKS);
-    return HOCKET_OK;
-}
-
-static hocket_status use_callbacks(const hocket_store *given, hk_store *store)
-{
-    *store = (hk_store){0};
-    hocket_status status =
-        hk_import_struct("config.store_callbacks", &store->callbacks, sizeof store->callbacks, given);
-    if (!status && (!store->callbacks.set || !store->callbacks.get))
-        return hk_refuse("config.store_callbacks needs both set and get");
-    return status;
-}
-
-static hocket_status find_venue(const hk_settings *settings, const hocket_config *config, hk_launch *launch,
-                                hk_store *store, hk_venue *venue)
-{
-    const char *group = config->group ? config->group : "";
-    bool config_store = config->store && *config->store;
-    if (config_store + !!config->store_callbacks + !!config->group_id > 1)
-        return hk_refuse("config sets more than one of store, store_callbacks and group_id");
-    if (config->group_id) {
-        const char *text = config->group_id->text;
-        if (strncmp(text, GROUP_ID_PREFIX, strlen(GROUP_ID_PREFIX)) != 0 ||
-            !hk_token_valid(text + strlen(GROUP_ID_PREFIX)))
-            return hk_refuse("config.group_id was not made by hocket_make_group_id");
-        hk_venue_init(venue, NULL, text, "", group);
-        return HOCKET_OK;
-    }
-    if (config->store_callbacks || *settings->store) {
-        hk_venue_init(venue, store, settings->secret, "", group);
-        return config->store_callbacks
-                   ? use_callbacks(config->store_callbacks, store)
-                   : hk_store_open(store, config_store ? "config.store" : "HOCKET_STORE", settings->store);
-    }
-    /* A rank that was given its number can still find the others through the launcher that started them. */
-    if (settings->size > 1 && !launch->launcher && !*settings->secret && hk_launch_read(launch))
-        return HOCKET_ERR_ARGUMENT;
-    if (settings->size > 1 && !*settings->secret && !*launch->job)
-        return hk_refuse("the %d ranks have nowhere to meet: set HOCKET_STORE to file:///folder, or start "
-                         "them with hocket run",
-                         settings->size);
-    hk_venue_init(venue, NULL, settings->secret, launch->job, group);
-    return HOCKET_OK;
-}
+typedef struct introduction {
+    uint64_t network, place;
+    int32_t pid;
+    char host[sizeof(((hk_peer *)0)->host)];
+    hk_cores cores;
+} introduction;
 
 /* Too big for the small stacks that some programs give their threads. */
 typedef struct start_up {
     hk_settings settings;
-    hk_launch launch;
-    hk_store store;
-    hk_reunion gathering;
+    hk_exchange *exchange;
+    hk_formation formation;
+    introduction own;
 } start_up;
+
+static uint64_t key_of(const hk_token *network, const char *text)
+{
+    uint64_t key;
+    hk_digest digest = hk_hmac(network, sizeof *network, text, strlen(text));
+    memcpy(&key, &digest, sizeof key);
+    return key;
+}
+
+/* Memory is handed over on a Unix socket, so it can be shared exactly within one network namespace. */
+static hocket_status introduce_self(const hk_settings *settings, introduction *own)
+{
+    hk_token network;
+    hocket_status status = hk_network_identity(&network);
+    if (status)
+        return status;
+    own->network = key_of(&network, "");
+    own->place = key_of(&network, settings->host_id);
+    own->pid = getpid();
+    gethostname(own->host, sizeof own->host - 1);
+    hk_cores_read(&own->cores);
+    return HOCKET_OK;
+}
+
+/* Ranks compete for a machine's cores whether or not they count as one host. */
+static void count_cores(hk_formation *formation, const introduction *all)
+{
+    hk_cores cores = {.quota = INT32_MAX};
+    int ranks = 0;
+    for (const introduction *peer = all; peer < all + formation->size; peer++)
+        if (peer->cores.machine == all[formation->rank].cores.machine) {
+            hk_cores_merge(&cores, &peer->cores);
+            ranks++;
+        }
+    formation->crowded = hk_cores_allowed(&cores) < ranks || cores.quota < ranks;
+    hk_text text = hk_text_start(formation->why_crowded, sizeof formation->why_crowded);
+    hk_text_add(&text, "for a rank count of %d on a core count of %d", ranks, hk_cores_allowed(&cores));
+    if (cores.quota != INT32_MAX)
+        hk_text_add(&text, " with a cgroup quota of %d whole cores", cores.quota);
+}
+
+static hocket_status meet_peers(start_up *self)
+{
+    hk_formation *formation = &self->formation;
+    introduction *all = calloc((size_t)formation->size, sizeof *all);
+    formation->peers = calloc((size_t)formation->size, sizeof *formation->peers);
+    hocket_status status = all && formation->peers ? introduce_self(&self->settings, &self->own)
+                                                   : hk_fail_errno("cannot allocate memory");
+    if (!status)
+        status = hk_exchange_allgather(self->exchange, &self->own, all, sizeof *all);
+    for (int rank = 0; rank < formation->size && !status; rank++) {
+        hk_peer *peer = &formation->peers[rank];
+        *peer = (hk_peer){.network = all[rank].network, .place = all[rank].place, .pid = all[rank].pid};
+        hk_text_copy(peer->host, sizeof peer->host, all[rank].host);
+    }
+    if (!status)
+        count_cores(formation, all);
+    free(all);
+    return status;
+}
+
+static hocket_status swap_endpoints(start_up *self)
+{
+    hk_formation *formation = &self->formation;
+    hk_endpoint own, *all = calloc((size_t)formation->size, sizeof *all);
+    hocket_status status = all ? hk_formation_listen(formation, formation->peers, formation->size, &own)
+                               : hk_fail_errno("cannot allocate memory");
+    if (!status)
+        status = hk_exchange_allgather(self->exchange, &own, all, sizeof own);
+    for (int rank = 0; rank < formation->size && !status; rank++)
+        formation->peers[rank].endpoint = all[rank];
+    free(all);
+    return status;
+}
+
+static hocket_status check_exchange(void *exchange, int rank)
+{
+    (void)rank; /* the exchange hears of every rank's death */
+    return hk_exchange_check(exchange);
+}
+
+/* No rank returns a communicator unless all have one. */
+static hocket_status confirm(start_up *self)
+{
+    char *all = malloc((size_t)self->formation.size);
+    hocket_status status =
+        all ? hk_exchange_allgather(self->exchange, "", all, 1) : hk_fail_errno("cannot allocate memory");
+    free(all);
+    return status;
+}
+
+static hocket_status join(start_up *self, const hocket_config *config, hocket_comm **comm)
+{
+    hk_formation *formation = &self->formation;
+    *formation = (hk_formation){.errand = {"hocket_init", self->settings.timeout, check_exchange,
+                                           self->exchange, config->interrupt, config->interrupt_context},
+                                .settings = &self->settings,
+                                .rank = self->settings.rank,
+                                .size = self->settings.size,
+                                .listener = -1};
+    hocket_status status = meet_peers(self);
+    if (!status)
+        status = hk_formation_place(formation);
+    bool same_everywhere = status == HOCKET_ERR_UNSUPPORTED;
+    if (!status && formation->layout.host_count > 1)
+        status = swap_endpoints(self);
+    if (!status) {
+        formation->secret = hk_exchange_secret(self->exchange);
+        status = hk_form(formation, comm);
+    }
+    if (!status)
+        status = confirm(self);
+    hk_formation_clear(formation);
+    if (status && !same_everywhere && !hk_last_failure()->data.rank_count) {
+        hk_failure_blame(formation->rank, self->own.host, getpid());
+        hk_failure_prefix("rank %d (host %s, pid %d): ", formation->rank, self->own.host, getpid());
+    }
+    return status;
+}
 
 static hocket_status start(start_up *self, const hocket_config *given, hocket_comm **comm)
 {
+    char terms[HK_TERMS_BYTES];
     hocket_config config = HOCKET_CONFIG_INIT;
     hocket_status status = given ? hk_import_struct("config", &config, sizeof config, given) : HOCKET_OK;
     if (status || (status = hk_settings_read(&self->settings, &config)) ||
-        (status = hk_check_choices(&self->settings)) ||
-        (status = identify(&self->settings, &config, &self->launch)) ||
-        (status = find_venue(&self->settings, &config, &self->launch, &self->store, &self->gathering.venue)))
+        (status = hk_check_choices(&self->settings, terms)) ||
+        (status = hk_exchange_open(&self->settings, &config, terms, &self->exchange)))
         return status;
-    self->gathering.meeting = (hk_meeting){.call = "hocket_init",
-                                           .venue = &self->gathering.venue,
-                                           .member = self->settings.rank,
-                                           .count = self->settings.size,
-                                           .interrupt = config.interrupt,
-                                           .interrupt_context = config.interrupt_context};
-    return hk_form(&self->gathering, &self->settings, comm);
+    status = join(self, &config, comm);
+    hk_exchange_close(self->exchange, status);
+    if (status && *comm) {
+        hk_failure cause = *hk_last_failure();
+        hk_fail_from_outside(*comm);
+        hk_comm_close(*comm);
+        *comm = NULL;
+        hk_failure_adopt(&cause);
+    }
+    return status;
 }
 
 hocket_status hocket_init(const hocket_config *config, hocket_comm **comm)

@@ -1,6 +1,7 @@
 /* The collectives whose pieces may differ in size. */
 #include "api/collective.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* One buffer as the caller gave it: a piece for each rank, or else a single one. */
@@ -111,14 +112,13 @@ typedef struct arguments {
     int root;
 } arguments;
 
-static hocket_status collective(hocket_comm *comm, const hocket_opts *opts, const arguments *given)
+static hocket_status run_with(hocket_comm *comm, const hocket_opts *opts, const arguments *given,
+                              hk_piece *pieces)
 {
     hocket_request request;
     hocket_opts options;
-    hk_piece sends[HOCKET_MAX_HOST_RANKS], receives[HOCKET_MAX_HOST_RANKS];
+    hk_piece *sends = pieces, *receives = pieces + comm->size;
     hk_call *call = &request.call;
-    if (hk_check_comm(comm, hk_kinds[given->kind].name))
-        return HOCKET_ERR_ARGUMENT;
     call->in = given->in;
     call->out = given->out;
     call->count = call->bytes = 0;
@@ -133,6 +133,19 @@ static hocket_status collective(hocket_comm *comm, const hocket_opts *opts, cons
         return hk_refuse_call(comm, given->kind);
     hk_choice_plan(comm, call);
     return hk_dispatch(&request, opts ? &options : NULL);
+}
+
+static hocket_status collective(hocket_comm *comm, const hocket_opts *opts, const arguments *given)
+{
+    hk_piece few[2 * HOCKET_MAX_HOST_RANKS];
+    if (hk_check_comm(comm, hk_kinds[given->kind].name))
+        return HOCKET_ERR_ARGUMENT;
+    if (comm->size <= HOCKET_MAX_HOST_RANKS)
+        return run_with(comm, opts, given, few);
+    hk_piece *many = malloc(2 * (size_t)comm->size * sizeof *many);
+    hocket_status status = many ? run_with(comm, opts, given, many) : hk_start_clone(comm, NULL, NULL);
+    free(many);
+    return status;
 }
 
 static layout at_root(const hocket_comm *comm, int root, layout given)

@@ -43,6 +43,13 @@ static inline struct timespec hk_to_timespec(hk_time span)
     return span <= 0 ? (struct timespec){0} : (struct timespec){span / HK_SECOND, span % HK_SECOND};
 }
 
+/* How much of the gap between two looks at the clock, which come at least every tick, the process was
+ * stopped for. That is no waiting: after Ctrl-Z its peers have had no time either. */
+static inline hk_time hk_time_stopped(hk_time last, hk_time now)
+{
+    return now - last > HK_SECOND ? now - last - HK_TICK : 0;
+}
+
 /* When a wait gets its one warning. */
 static inline hk_time hk_warning_delay(hk_time timeout)
 {

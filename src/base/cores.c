@@ -62,10 +62,26 @@ int32_t hk_cores_quota(const char *groups, const char *mount)
     return (int32_t)tightest;
 }
 
+static uint64_t read_boot_id(void)
+{
+    uint64_t id = 0;
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    for (int letter; file && (letter = getc(file)) != EOF;)
+        id = id * 131 + (uint64_t)letter;
+    if (file)
+        fclose(file);
+    return id;
+}
+
 void hk_cores_read(hk_cores *cores)
 {
-    if (sched_getaffinity(0, sizeof cores->allowed, (cpu_set_t *)cores->allowed) != 0)
-        memset(cores->allowed, 0xff, sizeof cores->allowed);
+    uint64_t mask[128];
+    if (sched_getaffinity(0, sizeof mask, (cpu_set_t *)mask) != 0)
+        memset(mask, 0xff, sizeof mask);
+    memset(cores, 0, sizeof *cores);
+    for (size_t word = 0; word < sizeof mask / sizeof *mask; word++)
+        cores->allowed[word % HK_CORE_WORDS] |= mask[word];
+    cores->machine = read_boot_id();
     cores->quota = hk_cores_quota("/proc/self/cgroup", "/sys/fs/cgroup");
 }
 

@@ -4,11 +4,12 @@
 
 #include <stdint.h>
 
-enum { HK_CORE_WORDS = 64 }; /* 4,096 cores */
+enum { HK_CORE_WORDS = 8 }; /* cores past 512 share a bit, which is plenty for a host's ranks */
 
 typedef struct hk_cores {
     uint64_t allowed[HK_CORE_WORDS];
-    int32_t quota; /* whole cores that the tightest cgroup grants; INT32_MAX without one */
+    uint64_t machine; /* equal under one kernel */
+    int32_t quota;    /* whole cores that the tightest cgroup grants; INT32_MAX without one */
 } hk_cores;
 
 void hk_cores_read(hk_cores *cores);

@@ -110,6 +110,8 @@ static inline hk_piece hk_piece_window(hk_piece piece, size_t done, size_t chunk
 }
 
 uint64_t hk_label_hash(const char *label);
+/* Of a v-form. Summed over all ranks, this is 0 if every piece sent is one expected. */
+uint64_t hk_call_balance(const hk_call *call, int rank, int size);
 
 static inline hk_fingerprint hk_call_fingerprint(const hk_call *call)
 {

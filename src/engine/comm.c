@@ -2,22 +2,25 @@
 
 #include "base/descriptor.h"
 #include "base/log.h"
+#include "engine/by_tcp.h"
 #include "engine/progress.h"
 #include "engine/service.h"
 
 #include <stdlib.h>
 
-hocket_status hk_comm_create(int rank, int size, hocket_comm **created)
+hocket_status hk_comm_create(int rank, hk_peer *peers, hk_layout layout, hocket_comm **created)
 {
     hocket_comm *comm = calloc(1, sizeof *comm);
-    if (!comm)
+    if (!comm) {
+        free(peers);
+        hk_layout_destroy(&layout);
         return hk_fail_errno("cannot allocate memory");
-    if (hk_layout_make(&comm->layout, size, NULL)) {
-        free(comm);
-        return HOCKET_ERR_SYSTEM;
     }
     comm->rank = rank;
-    comm->size = size;
+    comm->size = layout.size;
+    comm->peers = peers;
+    comm->layout = layout;
+    comm->spread = layout.host_count > 1;
     comm->fork_count = hk_fork_count;
     comm->kernels = hk_kernels_available(0);
     comm->users = 1;
@@ -25,10 +28,16 @@ hocket_status hk_comm_create(int rank, int size, hocket_comm **created)
     hk_list_init(&comm->pending);
     hk_list_init(&comm->collectives);
     hk_list_init(&comm->callbacks);
-    hk_shm_plan(&comm->shm, rank, size);
-    hk_messages_init(comm);
-    *created = comm;
-    return HOCKET_OK;
+    hk_shm_plan(&comm->shm, hk_layout_local_index(&layout, rank),
+                hk_layout_host_size(&layout, layout.host_of[rank]));
+    comm->watch.sightings = calloc((size_t)comm->size, sizeof *comm->watch.sightings);
+    hocket_status status =
+        comm->watch.sightings ? hk_messages_init(comm) : hk_fail_errno("cannot allocate memory");
+    if (status)
+        hk_comm_free(comm);
+    else
+        *created = comm;
+    return status;
 }
 
 hocket_status hk_comm_attach(hocket_comm *comm, int memory)
@@ -44,17 +53,24 @@ void hk_comm_free(hocket_comm *comm)
 {
     hk_messages_destroy(comm);
     hk_runner_destroy(&comm->runner);
+    hk_spread_destroy(&comm->across);
     hk_heap_destroy(&comm->heap);
     hk_shm_unmap(&comm->shm);
     hk_layout_destroy(&comm->layout);
+    free(comm->watch.sightings);
+    free(comm->peers);
     free(comm);
 }
 
 /* With this thread's last failure. Nothing moves afterwards, so the inner queues need no tidying. */
-static hocket_status end_requests(hocket_comm *comm)
+static hocket_status end_requests(hocket_comm *comm, bool tell_other_hosts)
 {
     comm->failure = *hk_last_failure();
     comm->failed = comm->failure.data.status;
+    if (comm->spread) {
+        hk_by_tcp_leave(comm, tell_other_hosts ? &comm->failure : NULL);
+        hk_service_notify(comm->service, true);
+    }
     HK_LIST_EACH(link, &comm->pending)
         hk_request_finish(HK_ITEM(link, hocket_request, pending), comm->failed);
     hk_comm_wake_sleepers(comm);
@@ -65,14 +81,32 @@ hocket_status hk_comm_adopt_notice(hocket_comm *comm)
 {
     hk_failure_adopt(hk_shm_notice(&comm->shm));
     hk_log(HK_LOG_INFO, comm->rank, "failed: %s", hk_last_failure()->text);
-    return end_requests(comm);
+    return end_requests(comm, true);
+}
+
+void hk_comm_put_up_notice(hocket_comm *comm, const hk_failure *failure)
+{
+    /* Each rank of this host passes it on over its own links, even while it makes no call. */
+    if (hk_shm_put_up_notice(&comm->shm, failure) && comm->spread)
+        for (int local = 0; local < comm->shm.size; local++)
+            hk_doorbell_ask(&comm->shm, local);
 }
 
 hocket_status hk_comm_fail(hocket_comm *comm)
 {
     if (!comm->failed)
-        hk_shm_put_up_notice(&comm->shm, hk_last_failure());
+        hk_comm_put_up_notice(comm, hk_last_failure());
     return hk_comm_status(comm);
+}
+
+hocket_status hk_comm_fail_here(hocket_comm *comm)
+{
+    char name[128];
+    hk_text text = hk_text_start(name, sizeof name);
+    hk_comm_name_rank(comm, &text, comm->rank);
+    hk_comm_blame(comm, comm->rank);
+    hk_failure_prefix("%s ", name);
+    return hk_comm_fail(comm);
 }
 
 static void abandon_requests(hocket_comm *comm)
@@ -85,13 +119,15 @@ static void abandon_requests(hocket_comm *comm)
         hk_comm_name_rank(comm, &text, comm->rank);
         hk_text_add(&text, " destroyed its communicator in the middle of ");
         hk_comm_name_call(&text, HK_ITEM(comm->pending.next, hocket_request, pending));
-        hk_shm_put_up_notice(&comm->shm, hk_last_failure());
+        hk_comm_put_up_notice(comm, hk_last_failure());
     }
+    if (comm->spread && hk_shm_notice(&comm->shm))
+        hk_by_tcp_leave(comm, hk_shm_notice(&comm->shm));
     hk_text text = hk_failure_start(HOCKET_ERR_ABORTED);
     hk_comm_blame(comm, comm->rank);
     hk_comm_name_rank(comm, &text, comm->rank);
     hk_text_add(&text, " destroyed its communicator before the call finished");
-    end_requests(comm);
+    end_requests(comm, false);
     *hk_last_failure() = before;
 }
 
@@ -99,6 +135,8 @@ void hk_comm_close(hocket_comm *comm)
 {
     hk_comm_lock(comm);
     comm->closed = true;
+    /* After a failure only a notice is left to deliver, and perhaps to the very rank that is frozen. */
+    hk_time linger = comm->failed ? HK_SECOND / 4 : hk_earlier(comm->timeout, 60 * HK_SECOND);
     if (comm->shm.header) {
         if (!comm->failed)
             abandon_requests(comm);
@@ -109,20 +147,27 @@ void hk_comm_close(hocket_comm *comm)
     if (comm->service)
         hk_service_release(comm);
     hk_comm_lock(comm);
+    if (comm->tcp.leaving)
+        hk_tcp_linger(&comm->tcp, linger);
+    hk_tcp_close(&comm->tcp);
     hk_comm_release(comm);
+}
+
+/* A rank out of range can only come from a damaged message. */
+static const hk_peer *peer_at(const hocket_comm *comm, int rank)
+{
+    static const hk_peer unknown = {.host = "unknown"};
+    return rank >= 0 && rank < comm->size ? &comm->peers[rank] : &unknown;
 }
 
 void hk_comm_name_rank(const hocket_comm *comm, hk_text *text, int rank)
 {
-    const hk_identity *identity = &comm->shm.desks[rank].identity;
-    hk_text_add(text, "rank %d (host %.*s, pid %d)", rank, (int)sizeof identity->host, identity->host,
-                identity->pid);
+    hk_text_add(text, "rank %d (host %s, pid %d)", rank, peer_at(comm, rank)->host, peer_at(comm, rank)->pid);
 }
 
 void hk_comm_blame(const hocket_comm *comm, int rank)
 {
-    const hk_identity *identity = &comm->shm.desks[rank].identity;
-    hk_failure_blame(rank, identity->host, identity->pid);
+    hk_failure_blame(rank, peer_at(comm, rank)->host, peer_at(comm, rank)->pid);
 }
 
 void hk_comm_name_call(hk_text *text, const hocket_request *request)
@@ -141,6 +186,6 @@ hocket_status hk_comm_fail_damaged(hocket_comm *comm, int peer)
     hk_text text = hk_failure_start(HOCKET_ERR_SYSTEM);
     hk_comm_blame(comm, peer);
     hk_comm_name_rank(comm, &text, peer);
-    hk_text_add(&text, " wrote nonsense into shared memory; it may have overrun a buffer");
+    hk_text_add(&text, " sent a message that makes no sense; it may have overrun a buffer");
     return hk_comm_fail(comm);
 }

@@ -8,9 +8,11 @@
 #include "engine/messages.h"
 #include "engine/request.h"
 #include "engine/runner.h"
+#include "engine/spread.h"
 #include "engine/watch.h"
 #include "transport/doorbell.h"
 #include "transport/heap.h"
+#include "transport/tcp.h"
 
 typedef struct hk_service hk_service;
 
@@ -32,10 +34,15 @@ struct hocket_comm {
     unsigned fork_count;
     bool crowded; /* the host has more ranks than cores */
     hk_time timeout;
+    hk_peer *peers; /* by rank */
+    hk_digest secret;
     hk_layout layout;
     bool spread; /* some ranks are reached over TCP, so every collective runs as a schedule */
     const hk_kernels *kernels;
     hk_tuning tuning;
+    int transport; /* as the user set it, as is the next */
+    char interface[128];
+    hk_schedule *agreement, *small_alltoall; /* for engine/spread.c */
     hk_shm shm;
     hk_service *service;
     int (*interrupt)(void *context);
@@ -44,17 +51,21 @@ struct hocket_comm {
     hk_lock lock;
 
     /* Guarded by the lock. */
-    int users;    /* the handle, the service thread, heap requests, and threads inside a call */
-    int drivers;  /* threads waiting for a request; while there are none, the service thread drives */
-    int sleepers; /* drivers that are asleep */
-    int lenders;  /* unfinished calls whose buffers a peer may be reading */
-    bool polled;  /* hocket_test has driven it since the service thread last looked */
+    int users;       /* the handle, the service thread, heap requests, and threads inside a call */
+    int drivers;     /* threads waiting for a request; while there are none, the service thread drives */
+    int sleepers;    /* drivers that are asleep */
+    int lenders;     /* unfinished calls whose buffers a peer may be reading */
+    bool polled;     /* hocket_test has driven it since the service thread last looked */
+    bool visited;    /* any call has been made since then */
+    bool line_moved; /* the collectives have moved since engine/watch.c last looked */
     bool in_blocking_collective, in_callback, closed;
     hocket_status failed;
     uint64_t calls;
     hk_list pending, collectives, callbacks;
     hk_heap heap;
     hk_lockstep lockstep;
+    hk_spread across;
+    hk_tcp tcp;
     hk_messages messages;
     hk_runner runner;
     hk_watch watch;
@@ -63,12 +74,14 @@ struct hocket_comm {
     /* Guarded as engine/service.c says. */
     hk_list service_link;
     bool served;
+    hk_time visit_seen;
 
     char description[2560];
 };
 
-/* The new communicator has one user, its handle, and no memory mapped yet. */
-hocket_status hk_comm_create(int rank, int size, hocket_comm **created);
+/* The new communicator has one user, its handle, and no memory mapped yet. It takes over `peers` and
+ * `layout`, even if this fails. */
+hocket_status hk_comm_create(int rank, hk_peer *peers, hk_layout layout, hocket_comm **created);
 /* Maps the shared memory and joins the service thread. */
 hocket_status hk_comm_attach(hocket_comm *comm, int memory);
 /* Ends what is unfinished, tells the peers, and lets go of the handle. */
@@ -77,6 +90,10 @@ void hk_comm_free(hocket_comm *comm);
 
 /* Offers this thread's last failure to all ranks, and then adopts whichever came first. */
 hocket_status hk_comm_fail(hocket_comm *comm);
+/* The same for a failure of this rank's own, which does not name it yet. */
+hocket_status hk_comm_fail_here(hocket_comm *comm);
+/* Only offers it. Requests that can still finish get the chance to. */
+void hk_comm_put_up_notice(hocket_comm *comm, const hk_failure *failure);
 /* Ends every request with the failure that a rank has put up. */
 hocket_status hk_comm_adopt_notice(hocket_comm *comm);
 /* Adds "rank 2 (host h, pid 7)". */
@@ -86,6 +103,18 @@ void hk_comm_blame(const hocket_comm *comm, int rank);
 /* Adds the request's description to `text`, and records it in this thread's last failure. */
 void hk_comm_name_call(hk_text *text, const hocket_request *request);
 hocket_status hk_comm_fail_damaged(hocket_comm *comm, int peer);
+
+/* A peer's index on this rank's host, or -1 if it is on another. */
+static inline int hk_comm_local_index(const hocket_comm *comm, int peer)
+{
+    const hk_layout *layout = &comm->layout;
+    return layout->host_of[peer] == layout->host_of[comm->rank] ? hk_layout_local_index(layout, peer) : -1;
+}
+
+static inline int hk_comm_neighbour(const hocket_comm *comm, int local_index)
+{
+    return hk_layout_rank_at(&comm->layout, comm->layout.host_of[comm->rank], local_index);
+}
 
 static inline void hk_comm_lock(hocket_comm *comm)
 {
@@ -110,7 +139,7 @@ static inline void hk_comm_release(hocket_comm *comm)
 static inline void hk_comm_wake_sleepers(hocket_comm *comm)
 {
     if (comm->sleepers)
-        hk_doorbell_wake(&comm->shm, comm->rank, HK_BELL_THREAD);
+        hk_doorbell_wake(&comm->shm, comm->shm.rank, HK_BELL_THREAD);
 }
 
 /* HOCKET_OK, or the communicator's failure, which then is this thread's last too. */

@@ -1,79 +1,100 @@
 #include "engine/diagnosis.h"
 
+#include "engine/by_tcp.h"
 #include "engine/comm.h"
+
+#include <string.h>
+
+enum { MOST_FAR_PROBES = 64 }; /* each may cost a socket */
+
+typedef struct view {
+    uint32_t answers;
+    int stalled_on;
+    const char *stalled_call;
+} view;
+
+static view look_at(const hocket_comm *comm, int rank)
+{
+    int local = hk_comm_local_index(comm, rank);
+    const hk_sighting *sighting = &comm->watch.sightings[rank];
+    view seen = {sighting->answers, sighting->answers ? sighting->stalled_on : -1, sighting->stalled_call};
+    if (local >= 0) {
+        const hk_desk *desk = &comm->shm.desks[local];
+        seen = (view){atomic_load(&desk->answers), atomic_load(&desk->stalled_on), desk->stalled_call};
+    }
+    if (seen.stalled_on >= comm->size)
+        seen.stalled_on = -1;
+    return seen;
+}
 
 static hk_time probe_interval(const hocket_request *request)
 {
     return hk_earlier(request->timeout / 10, HK_SECOND);
 }
 
-static int list_ranks(const hocket_comm *comm, const bool *marked, int *ranks)
+static void probe(hocket_comm *comm, int rank, bool again, hk_time now)
 {
-    int count = 0;
-    for (int rank = 0; rank < comm->size; rank++)
-        if (marked[rank])
-            ranks[count++] = rank;
-    return count;
-}
-
-void hk_diagnosis_name_awaited(const hocket_comm *comm, hk_text *text, const bool *awaited)
-{
-    int ranks[HOCKET_MAX_HOST_RANKS] = {0}, count = list_ranks(comm, awaited, ranks);
-    hk_text_add_ranks(text, ranks, count);
-    if (!count)
-        hk_text_add(text, "any rank");
-}
-
-static int stalled_on(const hocket_comm *comm, int rank)
-{
-    int other = atomic_load(&comm->shm.desks[rank].stalled_on);
-    return other < comm->size ? other : -1;
-}
-
-void hk_diagnosis_probe(hocket_comm *comm, const hocket_request *request, const bool *awaited, hk_time now)
-{
-    hk_watch *watch = &comm->watch;
-    if (now - watch->probed < probe_interval(request))
+    hk_sighting *sighting = &comm->watch.sightings[rank];
+    int local = hk_comm_local_index(comm, rank);
+    uint32_t answers = look_at(comm, rank).answers;
+    if (sighting->unanswered_since && !again)
         return;
-    watch->probed = now;
-    bool asked[HOCKET_MAX_HOST_RANKS] = {0};
-    for (int start = 0; start < comm->size; start++)
-        for (int rank = start; awaited[start] && rank >= 0 && !asked[rank]; rank = stalled_on(comm, rank)) {
-            hk_probe *probe = &watch->probes[rank];
-            uint32_t answers = atomic_load(&comm->shm.desks[rank].answers);
-            if (answers != probe->answers || !probe->unanswered_since)
-                *probe = (hk_probe){answers, now};
-            asked[rank] = true;
-            hk_doorbell_ask(&comm->shm, rank);
-        }
+    if (answers != sighting->answers_seen || !sighting->unanswered_since) {
+        sighting->answers_seen = answers;
+        sighting->unanswered_since = now;
+        if (local < 0)
+            hk_by_tcp_probe(comm, rank);
+    }
+    if (local >= 0)
+        hk_doorbell_ask(&comm->shm, local);
 }
 
-static bool is_frozen(const hocket_comm *comm, const hocket_request *request, int rank, hk_time now)
+void hk_diagnosis_probe(hocket_comm *comm, const hocket_request *request, const hk_rank_set *awaited,
+                        hk_time now)
 {
-    const hk_probe *probe = &comm->watch.probes[rank];
-    return rank != comm->rank && probe->unanswered_since &&
-           now - probe->unanswered_since >= 2 * probe_interval(request) &&
-           atomic_load(&comm->shm.desks[rank].answers) == probe->answers;
+    bool again = now - comm->watch.probed >= probe_interval(request);
+    if (again)
+        comm->watch.probed = now;
+    hk_rank_set asked = {0};
+    int far_probes = 0;
+    for (int i = 0; i < awaited->count; i++)
+        for (int rank = awaited->ranks[i]; rank >= 0 && !comm->failed && hk_rank_set_add(&asked, rank);
+             rank = look_at(comm, rank).stalled_on)
+            if (hk_comm_local_index(comm, rank) >= 0 || far_probes++ < MOST_FAR_PROBES)
+                probe(comm, rank, again, now);
 }
 
-static void add_stalled_call(const hocket_comm *comm, hk_text *text, int rank)
+static bool is_silent(const hocket_comm *comm, const hocket_request *request, int rank, hk_time now)
 {
-    const hk_desk *desk = &comm->shm.desks[rank];
-    hk_text_add(text, "%.*s", (int)sizeof desk->stalled_call, desk->stalled_call);
+    const hk_sighting *sighting = &comm->watch.sightings[rank];
+    return rank != comm->rank && sighting->unanswered_since &&
+           now - sighting->unanswered_since >= 2 * probe_interval(request) &&
+           look_at(comm, rank).answers == sighting->answers_seen;
+}
+
+/* No schedule deadlocks, so ranks that wait for each other within one collective have lost a link. */
+static bool is_in_one_collective(const hocket_comm *comm, const int *cycle, int length)
+{
+    const char *first = look_at(comm, cycle[0]).stalled_call;
+    for (int i = 1; i < length; i++)
+        if (strncmp(first, look_at(comm, cycle[i]).stalled_call, HK_STALLED_CALL_BYTES) != 0)
+            return false;
+    return comm->spread && strncmp(first, "call ", strlen("call ")) == 0;
 }
 
 static void fail_with_cycle(hocket_comm *comm, const hocket_request *request, const int *cycle, int length)
 {
     enum { SHOWN = 5 };
-    hk_text text = hk_failure_start(HOCKET_ERR_DEADLOCK);
-    hk_text_add(&text, "deadlock: ");
+    bool cut_off = is_in_one_collective(comm, cycle, length);
+    hk_text text = hk_failure_start(cut_off ? HOCKET_ERR_TIMEOUT : HOCKET_ERR_DEADLOCK);
+    hk_text_add(&text, cut_off ? "a link between these ranks carries nothing: " : "deadlock: ");
     for (int i = 0; i < length; i++) {
         hk_comm_blame(comm, cycle[i]);
         if (i >= SHOWN)
             continue;
         hk_comm_name_rank(comm, &text, cycle[i]);
         hk_text_add(&text, " waits for rank %d in ", cycle[(i + 1) % length]);
-        add_stalled_call(comm, &text, cycle[i]);
+        hk_text_add(&text, "%.*s", HK_STALLED_CALL_BYTES, look_at(comm, cycle[i]).stalled_call);
         hk_text_add(&text, "; ");
     }
     if (length > SHOWN)
@@ -85,33 +106,52 @@ static void fail_with_cycle(hocket_comm *comm, const hocket_request *request, co
 
 static const char *conduct(const hocket_comm *comm, const hocket_request *request, bool directly_awaited)
 {
-    if (!directly_awaited)
-        return "is running but holds up the ranks that this call waits for";
     if (!hk_request_is_collective(request))
-        return "is running but has not made the matching call";
-    return comm->lockstep.phase == HK_PHASE_AGREEING
-               ? "is running but has not made this call"
-               : "is running but has stalled in the middle of this call";
+        return directly_awaited ? "has not made the matching call"
+                                : "holds up the ranks that this call waits for";
+    if (comm->spread ? comm->across.phase != HK_SPREAD_AGREEING : comm->lockstep.phase != HK_PHASE_AGREEING)
+        return "has stalled in the middle of this call";
+    return directly_awaited || comm->spread ? "has not made this call"
+                                            : "holds up the ranks that this call waits for";
 }
 
-void hk_diagnosis_fail(hocket_comm *comm, const hocket_request *request, const bool *awaited, hk_time now)
+static void explain(hocket_comm *comm, hk_text *text, const hocket_request *request, int rank,
+                    bool directly_awaited, hk_time now)
+{
+    hk_comm_name_rank(comm, text, rank);
+    if (!is_silent(comm, request, rank, now)) {
+        hk_text_add(text, " is running but %s", conduct(comm, request, directly_awaited));
+    } else if (hk_comm_local_index(comm, rank) >= 0) {
+        hk_text_add(text, " is frozen: it answers no probe");
+    } else {
+        hk_text_add(text, " is frozen or cut off: it answers no probe on the link from rank %d to ",
+                    comm->rank);
+        hk_tcp_describe_addresses(&comm->tcp, text, rank);
+        const hk_link *link = comm->tcp.link_of[rank];
+        if (link && link->state < HK_LINK_GREETING)
+            hk_text_add(text, ", which never connected (see HOCKET_INTERFACE)");
+    }
+}
+
+void hk_diagnosis_fail(hocket_comm *comm, const hocket_request *request, const hk_rank_set *awaited,
+                       hk_time now)
 {
     enum { SHOWN = 4 };
-    bool guilty[HOCKET_MAX_HOST_RANKS] = {0};
-    for (int start = 0; start < comm->size; start++) {
+    hk_rank_set guilty = {0};
+    for (const int *start = awaited->ranks; start < awaited->ranks + awaited->count; start++) {
         int path[HOCKET_MAX_HOST_RANKS], length = 0;
-        for (int rank = start; awaited[start];) {
+        for (int rank = *start;;) {
             for (int i = 0; i < length; i++)
                 if (path[i] == rank) {
                     fail_with_cycle(comm, request, path + i, length - i);
                     return;
                 }
-            path[length++] = rank;
-            int next = stalled_on(comm, rank);
-            if (next < 0 || is_frozen(comm, request, rank, now)) {
-                guilty[rank] = true;
+            int next = look_at(comm, rank).stalled_on;
+            if (next < 0 || length == HOCKET_MAX_HOST_RANKS || is_silent(comm, request, rank, now)) {
+                hk_rank_set_add(&guilty, rank);
                 break;
             }
+            path[length++] = rank;
             rank = next;
         }
     }
@@ -123,20 +163,16 @@ void hk_diagnosis_fail(hocket_comm *comm, const hocket_request *request, const b
     else
         hk_text_add(&text, " on rank %d", comm->rank);
     hk_text_add(&text, " timed out after %.3g s: ", hk_to_seconds(request->timeout));
-    int ranks[HOCKET_MAX_HOST_RANKS], count = list_ranks(comm, guilty, ranks);
-    for (int i = 0; i < count; i++) {
-        hk_comm_blame(comm, ranks[i]);
+    for (int i = 0; i < guilty.count; i++) {
+        hk_comm_blame(comm, guilty.ranks[i]);
         if (i >= SHOWN)
             continue;
         hk_text_add(&text, "%s", i ? "; " : "");
-        hk_comm_name_rank(comm, &text, ranks[i]);
-        hk_text_add(&text, " %s",
-                    is_frozen(comm, request, ranks[i], now) ? "is frozen: it answers no probe"
-                                                            : conduct(comm, request, awaited[ranks[i]]));
+        explain(comm, &text, request, guilty.ranks[i], hk_rank_set_has(awaited, guilty.ranks[i]), now);
     }
-    if (count > SHOWN)
-        hk_text_add(&text, "; %d more ranks are missing too", count - SHOWN);
-    if (!count)
+    if (guilty.count > SHOWN)
+        hk_text_add(&text, "; %d more ranks are missing too", guilty.count - SHOWN);
+    if (!guilty.count)
         hk_text_add(&text, "no rank has made the matching call");
     hk_comm_fail(comm);
 }

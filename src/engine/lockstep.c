@@ -9,31 +9,14 @@ static hocket_request *first_in_line(const hocket_comm *comm)
     return HK_ITEM(comm->collectives.next, hocket_request, queue);
 }
 
-/* The finaliser of SplitMix64. */
-static uint64_t mix(uint64_t value)
-{
-    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
-    value = (value ^ value >> 27) * 0x94d049bb133111eb;
-    return value ^ value >> 31;
-}
-
-static uint64_t piece_hash(int from, int to, size_t bytes)
-{
-    return mix(mix((uint64_t)from << 32 | (uint32_t)to) + bytes);
-}
-
-/* Summed over all ranks, this is 0 if every piece sent is one expected. */
-static uint64_t claim_pieces(hocket_comm *comm, const hk_call *call)
+/* Peers read these only to explain a mismatch. */
+static void claim_pieces(hocket_comm *comm, const hk_call *call)
 {
     hk_desk *desk = &comm->shm.desks[comm->rank];
-    uint64_t balance = 0;
     for (int peer = 0; peer < comm->size; peer++) {
-        size_t sent = call->sends.pieces[peer].bytes, expected = call->receives.pieces[peer].bytes;
-        desk->claims[peer].sent = sent;
-        desk->claims[peer].expected = expected;
-        balance += piece_hash(comm->rank, peer, sent) - piece_hash(peer, comm->rank, expected);
+        desk->claims[peer].sent = call->sends.pieces[peer].bytes;
+        desk->claims[peer].expected = call->receives.pieces[peer].bytes;
     }
-    return balance;
 }
 
 static void offer_to_lend(hocket_comm *comm, const hk_call *call)
@@ -73,7 +56,8 @@ static inline void post(hocket_comm *comm, const hk_call *call)
     /* Peers are polling this line, so it is written last and in one go. */
     if (state->phase == HK_PHASE_AGREEING) {
         if (call->sends.pieces) {
-            own->balance = claim_pieces(comm, call);
+            claim_pieces(comm, call);
+            own->balance = hk_call_balance(call, comm->rank, comm->size);
             own->longest = call->bytes;
         }
         own->lends = state->lent_in || state->lent_out;
@@ -120,7 +104,7 @@ static bool agree_on_pieces(hocket_comm *comm, const hocket_request *request)
         state->end = hk_max(state->end, theirs->longest);
     }
     if (balance)
-        hk_mismatch_of_pieces(comm, request);
+        hk_mismatch_of_posts(comm, request);
     return !balance;
 }
 
@@ -139,7 +123,7 @@ static inline bool agree(hocket_comm *comm, const hocket_request *request)
         lends |= theirs->lends;
     }
     if (__builtin_expect(difference != 0, 0)) {
-        hk_mismatch_of_calls(comm, request);
+        hk_mismatch_of_posts(comm, request);
         return false;
     }
     if (request->call.sends.pieces && !agree_on_pieces(comm, request))
@@ -168,11 +152,15 @@ static void close_call(hocket_comm *comm)
 
 static bool advance_schedule(hocket_comm *comm, hocket_request *request)
 {
-    bool finished, moved = hk_runner_advance(comm, request, &finished);
-    comm->lockstep.moved |= moved;
-    if (finished)
+    if (!hk_runner_advance(comm, &comm->runner))
+        return false;
+    if (!comm->failed)
+        hk_messages_flush(comm);
+    if (!comm->failed)
+        hk_runner_use_the_wait(&comm->runner);
+    if (!comm->failed && !comm->runner.call)
         finish(comm, request);
-    return moved;
+    return true;
 }
 
 bool hk_lockstep_advance(hocket_comm *comm, int spins)
@@ -193,7 +181,7 @@ bool hk_lockstep_advance(hocket_comm *comm, int spins)
     hk_claim_line(hk_shm_post(&comm->shm, comm->rank, state->step + 1));
     hk_doorbell_ring_step(&comm->shm, state->step);
     state->posted = false;
-    state->moved = true;
+    comm->line_moved = true;
     if (state->phase == HK_PHASE_AGREEING && !agree(comm, request))
         return true;
 
@@ -201,7 +189,7 @@ bool hk_lockstep_advance(hocket_comm *comm, int spins)
         finish(comm, request);
     } else if (call->pattern == HK_SCHEDULED) {
         state->phase = HK_PHASE_SCHEDULED;
-        comm->runner.next = 0;
+        hk_runner_begin(&comm->runner, call);
     } else {
         hk_pattern_read(comm, call);
         state->done += call->chunk;
@@ -213,11 +201,12 @@ bool hk_lockstep_advance(hocket_comm *comm, int spins)
     return true;
 }
 
-void hk_lockstep_awaited(hocket_comm *comm, bool *awaited)
+void hk_lockstep_awaited(hocket_comm *comm, hk_rank_set *awaited)
 {
     if (comm->lockstep.phase == HK_PHASE_SCHEDULED)
-        hk_messages_awaited(comm, first_in_line(comm), awaited);
+        hk_messages_awaited(comm, &comm->runner.transfers, awaited);
     else if (comm->lockstep.posted)
         for (int peer = 0; peer < comm->size; peer++)
-            awaited[peer] |= !has_posted(comm, peer);
+            if (!has_posted(comm, peer))
+                hk_rank_set_add(awaited, peer);
 }

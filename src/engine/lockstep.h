@@ -1,4 +1,5 @@
-/* Runs collectives through shared memory, one at a time and in steps that all ranks take together:
+/* Runs the collectives of one host through shared memory, one at a time and in steps that all ranks take
+ * together:
  *
  *   stage this step's bytes, post the step, wait for every rank's post, read what the others staged.
  *
@@ -8,6 +9,7 @@
 #ifndef HK_LOCKSTEP_H
 #define HK_LOCKSTEP_H
 
+#include "engine/rank_set.h"
 #include "engine/request.h"
 
 typedef enum hk_phase {
@@ -23,7 +25,7 @@ typedef struct hk_lockstep {
     uint32_t slot_turn, pair_turn;
     hk_phase phase;
     bool posted;
-    bool moved;       /* for engine/watch.c */
+
     bool rides;       /* the call's few bytes travel in the post itself */
     bool any_lent;    /* some rank lets its peers read a buffer in place */
     int seen;         /* ranks below this one have posted `step` */
@@ -37,7 +39,7 @@ typedef struct hk_lockstep {
 /* Takes at most one step of the first collective in line, polling up to `spins` times for it. Returns
  * whether anything happened. */
 bool hk_lockstep_advance(hocket_comm *comm, int spins);
-/* Marks the ranks that the first collective in line is waiting for. */
-void hk_lockstep_awaited(hocket_comm *comm, bool *awaited);
+/* Adds the ranks that the first collective in line is waiting for. */
+void hk_lockstep_awaited(hocket_comm *comm, hk_rank_set *awaited);
 
 #endif

@@ -1,6 +1,7 @@
 #include "engine/progress.h"
 
 #include "engine/comm.h"
+#include "engine/losses.h"
 #include "engine/service.h"
 
 #include <sched.h>
@@ -19,7 +20,8 @@ bool hk_progress(hocket_comm *comm, int spins)
     bool condemned = hk_shm_notice(&comm->shm) != NULL;
     bool moved = comm->messages.unfinished && hk_messages_advance(comm);
     if (!comm->failed && !hk_list_empty(&comm->collectives))
-        moved |= hk_lockstep_advance(comm, comm->messages.unfinished ? 0 : spins);
+        moved |= comm->spread ? hk_spread_advance(comm)
+                              : hk_lockstep_advance(comm, comm->messages.unfinished ? 0 : spins);
     if (condemned && !moved)
         hk_comm_status(comm);
     if (moved)
@@ -40,9 +42,11 @@ void hk_give_way(hocket_comm *comm)
 
 static void ask_interrupt_hook(hocket_comm *comm, const hocket_request *request)
 {
+    comm->drivers--; /* the hook may be slow, as when it needs Python's lock */
     hk_comm_unlock(comm);
     int interrupted = comm->interrupt(comm->interrupt_context);
     hk_comm_lock(comm);
+    comm->drivers++;
     if (!interrupted || comm->failed)
         return;
     hk_text text = hk_failure_start(HOCKET_ERR_ABORTED);
@@ -55,6 +59,8 @@ static void ask_interrupt_hook(hocket_comm *comm, const hocket_request *request)
 
 static void yield(hocket_comm *comm)
 {
+    if (!comm->failed)
+        hk_messages_ask_for_room(comm);
     hk_comm_unlock(comm);
     sched_yield();
     hk_comm_lock(comm);
@@ -70,6 +76,8 @@ static bool doze(hocket_comm *comm, hk_time span, bool *moved)
         if (!comm->failed)
             hk_messages_ask_for_room(comm);
         comm->sleepers++;
+        if (comm->spread && !comm->closed)
+            hk_service_notify(comm->service, true); /* it watches the sockets for sleepers */
         hk_comm_unlock(comm);
         undisturbed = hk_doorbell_sleep(&comm->shm, armed, span);
         hk_comm_lock(comm);
@@ -103,6 +111,11 @@ static void idle(hocket_comm *comm, wait_clock *clock, hk_time now, hk_time unti
     }
 }
 
+static bool has_callbacks_to_run(const hocket_comm *comm)
+{
+    return !hk_list_empty(&comm->callbacks) && !comm->in_callback;
+}
+
 static void drive(hocket_comm *comm, hocket_request *request, hk_time span)
 {
     wait_clock clock = {0};
@@ -116,7 +129,7 @@ static void drive(hocket_comm *comm, hocket_request *request, hk_time span)
         hk_give_way(comm);
         if (request->done)
             break;
-        bool moved = hk_progress(comm, spins);
+        bool moved = hk_progress(comm, spins) || has_callbacks_to_run(comm);
         if (moved)
             clock.idle_rounds = 0;
         if (request->done || (moved && round % ROUNDS_A_CLOCK_READ))
@@ -138,16 +151,16 @@ static void drive(hocket_comm *comm, hocket_request *request, hk_time span)
     }
     request->waiters--;
     comm->drivers--;
-    if (comm->watch.shows_stall)
-        hk_watch_clear_stall(comm);
+    request->polled_at = clock.start ? hk_now() : 0;
 }
 
 /* Ends a thread's visit, and leaves what is unfinished to the service thread. */
 static inline void leave(hocket_comm *comm, bool urgent)
 {
-    if (!hk_list_empty(&comm->callbacks))
-        hk_request_run_callbacks(comm);
-    if (!hk_list_empty(&comm->pending) && !comm->drivers)
+    comm->visited = true;
+    if (has_callbacks_to_run(comm) && !comm->closed)
+        hk_service_notify(comm->service, true);
+    else if (!hk_list_empty(&comm->pending) && !comm->drivers)
         hk_service_notify(comm->service, urgent);
     hk_comm_release(comm);
 }
@@ -230,12 +243,13 @@ hocket_status hk_start(hocket_request *request, hocket_request **handle)
             *handle = request;
         hk_progress(comm, 0);
         hk_comm_wake_sleepers(comm); /* they sleep by the deadlines that they knew of */
+        hk_request_run_callbacks(comm);
     }
     leave(comm, urgent);
     return status;
 }
 
-static void poll_briefly(hocket_comm *comm, const hocket_request *request)
+static void poll_briefly(hocket_comm *comm, hocket_request *request)
 {
     enum { ROUNDS = 8 };
     comm->polled = true;
@@ -244,7 +258,7 @@ static void poll_briefly(hocket_comm *comm, const hocket_request *request)
     if (request->done || comm->failed)
         return;
     hk_messages_ask_for_room(comm);
-    hk_time now = hk_now();
+    hk_time now = request->polled_at = hk_now();
     if (now >= hk_watch_due(&comm->watch))
         hk_watch_look(comm, now);
 }
@@ -297,6 +311,6 @@ hocket_status hk_status_from_outside(hocket_comm *comm, int peer, const char *ne
     hk_comm_lock(comm);
     comm->users++;
     if (peer >= 0)
-        hk_watch_require(comm, peer, need);
+        hk_losses_require(comm, peer, need);
     return leave_with_status(comm);
 }

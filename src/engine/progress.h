@@ -19,7 +19,7 @@ hocket_status hk_await(hocket_request *request, hk_time span, int *done);
 /* These two take the lock themselves, and run the callbacks that a failure makes due. */
 /* As hk_comm_fail. */
 hocket_status hk_fail_from_outside(hocket_comm *comm);
-/* As hk_comm_status; and as hk_watch_require too, unless `peer` is negative. */
+/* As hk_comm_status; and as hk_losses_require too, unless `peer` is negative. */
 hocket_status hk_status_from_outside(hocket_comm *comm, int peer, const char *need);
 
 #endif

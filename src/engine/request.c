@@ -48,6 +48,8 @@ void hk_request_finish(hocket_request *request, hocket_status status)
             return;
         request = parent;
     }
+    if (request->comm->watch.shows_stall)
+        hk_watch_clear_stall(request->comm);
     request->status = status;
     hk_list_remove(&request->pending);
     if (request->callback)
@@ -62,7 +64,11 @@ void hk_request_run_callbacks(hocket_comm *comm)
     if (comm->in_callback)
         return;
     comm->in_callback = true;
-    while (!hk_list_empty(&comm->callbacks)) {
+    size_t due = 0;
+    HK_LIST_EACH(link, &comm->callbacks)
+        due++;
+    /* An endless chain of them must not keep this thread. Once closed, nobody else would run the rest. */
+    for (size_t run = 0; (run < due || comm->closed) && !hk_list_empty(&comm->callbacks); run++) {
         hocket_request *request = HK_ITEM(comm->callbacks.next, hocket_request, pending);
         hk_list_remove(
             &request->pending); /* NOLINT(clang-analyzer-unix.Malloc): the freed one was unlinked */

@@ -6,15 +6,21 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "engine/call.h"
+#include "transport/link.h"
 
 typedef enum hk_transfer_state {
-    HK_TO_ANNOUNCE, /* send, in the outbox */
-    HK_ANNOUNCED,   /* send, awaiting the receiver's answer */
-    HK_TO_STREAM,   /* send, in the outbox */
-    HK_UNMATCHED,   /* receive */
-    HK_TO_INVITE,   /* receive, in the outbox */
-    HK_INVITED,     /* receive, awaiting the data */
-    HK_TO_FETCH,    /* receive, in the outbox, copying straight from the sender's memory */
+    /* In the outbox, with a letter to write. */
+    HK_TO_ANNOUNCE,
+    HK_TO_STREAM,
+    HK_TO_INVITE,
+    HK_TO_FETCH, /* a receive that copies straight from the sender's memory */
+    /* In the outbox, with a frame queued on a link. */
+    HK_WRITING,
+    HK_UNMATCHED,
+    /* Awaiting the peer. */
+    HK_ANNOUNCED,
+    HK_MATCHED,
+    HK_INVITED,
 } hk_transfer_state;
 
 /* What only sends and receives need. */
@@ -27,6 +33,7 @@ typedef struct hk_transfer {
     size_t done;
     const char *lent;
     int *source;
+    hk_outgoing outgoing;
 } hk_transfer;
 
 struct hocket_request {
@@ -37,7 +44,7 @@ struct hocket_request {
     bool on_heap, detached;
     bool moved, warned; /* for engine/watch.c */
     int waiters;
-    hk_time timeout, since;
+    hk_time timeout, since, polled_at;
     uint64_t number;
     void (*callback)(void *context, hocket_status status);
     void *callback_context;
@@ -61,6 +68,7 @@ static inline void hk_request_init(hocket_request *request, hocket_comm *comm, h
     request->moved = true;
     request->waiters = 0;
     request->timeout = timeout;
+    request->polled_at = 0;
     request->number = 0;
     request->callback = NULL;
     request->parent = request->children = NULL;
@@ -76,7 +84,7 @@ static inline bool hk_request_is_collective(const hocket_request *request)
 hocket_request *hk_request_clone(const hocket_request *request, size_t child_count);
 /* The caller has taken it out of its queue. It may be freed by this. */
 void hk_request_finish(hocket_request *request, hocket_status status);
-/* Runs the callbacks that are due, without the lock. */
+/* Runs the callbacks that are due now, without the lock. They may make others due. */
 void hk_request_run_callbacks(hocket_comm *comm);
 /* As in: call 7, allreduce(count 100, f32, sum). */
 void hk_request_describe(hk_text *text, const hocket_request *request);

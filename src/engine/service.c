@@ -1,6 +1,7 @@
 #include "engine/service.h"
 
 #include "base/descriptor.h"
+#include "engine/by_tcp.h"
 #include "engine/progress.h"
 #include "rendezvous/unix_socket.h"
 
@@ -19,7 +20,10 @@ struct hk_service {
     int socket;
     hk_token name;
     atomic_bool noticed, dozing;
-    hk_list comms; /* the thread's own */
+    /* The thread's own. The first socket polled is the one above. */
+    hk_list comms;
+    struct pollfd *polled;
+    size_t polled_count, polled_capacity;
     /* Guarded by `registry`, as is each communicator's `served`. */
     hk_list arrivals;
     int clients;
@@ -57,7 +61,7 @@ void hk_service_notify(hk_service *service, bool urgent)
 /* Returns whether there is more to do at once. */
 static bool drive_for_a_turn(hocket_comm *comm)
 {
-    hk_time start = hk_now(), last_move = start;
+    hk_time start = hk_now(), last_move = 0;
     while (!hk_list_empty(&comm->pending) && !comm->drivers) {
         hk_time now = hk_now();
         if (now - start >= TURN_SPAN)
@@ -89,6 +93,28 @@ static void dismiss(hocket_comm *comm)
     hk_comm_release(comm);
 }
 
+/* While a caller reads the sockets itself, waking for each packet would only take its core. */
+static void watch_sockets(hk_service *service, hocket_comm *comm, bool driving, hk_time *next)
+{
+    hk_time now = hk_now();
+    if (comm->visited || comm->drivers)
+        comm->visit_seen = now;
+    comm->visited = false;
+    bool attentive = driving || comm->sleepers || comm->failed || now - comm->visit_seen >= HK_TICK;
+    size_t needed = service->polled_count + hk_tcp_most_sockets(&comm->tcp);
+    struct pollfd *grown =
+        needed > service->polled_capacity ? realloc(service->polled, 2 * needed * sizeof *grown) : NULL;
+    if (grown) {
+        service->polled = grown;
+        service->polled_capacity = 2 * needed;
+    }
+    if (needed <= service->polled_capacity)
+        service->polled_count +=
+            hk_tcp_list_sockets(&comm->tcp, attentive, service->polled + service->polled_count, next);
+    if (!attentive || needed > service->polled_capacity)
+        *next = hk_earlier(*next, (now / HK_TICK + 1) * HK_TICK);
+}
+
 /* Returns when this communicator next needs a look. */
 static hk_time serve(hk_service *service, hocket_comm *comm)
 {
@@ -100,21 +126,32 @@ static hk_time serve(hk_service *service, hocket_comm *comm)
     }
     if (asked)
         hk_messages_drain(comm);
-    bool more = false;
-    if (comm->polled)
+    if (comm->spread)
+        hk_by_tcp_attend(comm);
+    bool polled = comm->polled, more = false;
+    comm->polled = false;
+    if (polled)
         atomic_store(&service->noticed, true);
     else
         more = drive_for_a_turn(comm);
-    comm->polled = false;
 
     hk_time next = HK_FOREVER;
     if (!hk_list_empty(&comm->pending)) {
         hk_time now = hk_now();
-        if (now >= hk_watch_due(&comm->watch))
+        /* A driver may be held up, so nothing is judged late that has already arrived. */
+        if (now >= hk_watch_due(&comm->watch)) {
+            more |= hk_progress(comm, 0) && !comm->drivers;
             hk_watch_look(comm, now);
-        next = more ? now : comm->drivers ? now + HK_TICK : hk_watch_due(&comm->watch);
+        }
+        next = comm->drivers ? (now / HK_TICK + 1) * HK_TICK : hk_watch_due(&comm->watch);
+    } else if (comm->spread) {
+        hk_comm_status(comm); /* passes a notice on */
     }
     hk_request_run_callbacks(comm);
+    if (more || (!hk_list_empty(&comm->callbacks) && !comm->in_callback))
+        next = 0;
+    if (comm->spread && !comm->closed)
+        watch_sockets(service, comm, !polled && !comm->drivers && !hk_list_empty(&comm->pending), &next);
     hk_comm_unlock(comm);
     return next;
 }
@@ -144,9 +181,11 @@ static void rest(hk_service *service, hk_time until, hk_time *alert_until)
         until = hk_earlier(until, now + ALERT_TICK);
     }
     struct timespec span = hk_to_timespec(until - now);
-    struct pollfd polled = {.fd = service->socket, .events = POLLIN};
-    if (ppoll(&polled, 1, until == HK_FOREVER ? NULL : &span, NULL) <= 0)
-        return;
+    service->polled[0] = (struct pollfd){.fd = service->socket, .events = POLLIN};
+    /* It refuses more sockets than a descriptor limit that was lowered since they were opened. */
+    if (ppoll(service->polled, service->polled_count, until == HK_FOREVER ? NULL : &span, NULL) < 0 &&
+        errno != EINTR)
+        nanosleep(&(struct timespec){.tv_nsec = ALERT_TICK}, NULL);
     atomic_store(&service->dozing, false);
     /* A datagram says only "look", so it does not matter who sent it or what it holds. */
     char ignored;
@@ -166,6 +205,7 @@ static void *run(void *argument)
         pthread_mutex_unlock(&registry);
 
         hk_time next = HK_FOREVER;
+        service->polled_count = 1;
         HK_LIST_EACH(link, &service->comms)
             next = hk_earlier(next, serve(service, HK_ITEM(link, hocket_comm, service_link)));
         if (stopping)
@@ -173,6 +213,7 @@ static void *run(void *argument)
         rest(service, next, &alert_until);
     }
     hk_descriptor_close(&service->socket);
+    free(service->polled);
     free(service);
     return NULL;
 }
@@ -195,7 +236,10 @@ static hocket_status start(hk_service *service)
 {
     hk_list_init(&service->comms);
     hk_list_init(&service->arrivals);
-    hocket_status status = hk_token_make(&service->name);
+    service->polled_capacity = 1;
+    service->polled = calloc(1, sizeof *service->polled);
+    hocket_status status =
+        service->polled ? hk_token_make(&service->name) : hk_fail_errno("cannot allocate memory");
     if (status)
         return status;
     if ((service->socket = hk_socket_for_datagrams(&service->name)) < 0)
@@ -225,14 +269,21 @@ hocket_status hk_service_acquire(hk_service **service)
     if (!current) {
         hk_service *fresh = calloc(1, sizeof *fresh);
         status = fresh ? start(fresh) : hk_fail_errno("cannot allocate memory");
+        if (status && fresh)
+            free(fresh->polled);
         if (status)
             free(fresh);
         else
             current = fresh;
     }
-    if (current)
+    /* When a thread dies, the kernel marks only 2,048 of the presence locks that it held. */
+    if (current && current->clients == HOCKET_MAX_COMMS)
+        status =
+            hk_fail(HOCKET_ERR_UNSUPPORTED,
+                    "already has %d communicators, which is the most that a process may", HOCKET_MAX_COMMS);
+    if (current && !status)
         current->clients++;
-    *service = current;
+    *service = status ? NULL : current;
     pthread_mutex_unlock(&registry);
     return status;
 }

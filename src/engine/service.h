@@ -1,5 +1,6 @@
 /* The process's one service thread. It lives while any communicator does. It drives requests that nobody
- * waits for, answers peers' probes, and holds the locks whose release tells peers that this process died. */
+ * waits for, answers peers' probes and calls, and holds the locks whose release tells peers that this process
+ * died. */
 #ifndef HK_SERVICE_H
 #define HK_SERVICE_H
 

@@ -1,180 +1,106 @@
 #include "base/log.h"
 #include "engine/comm.h"
 #include "engine/diagnosis.h"
-
-#include <string.h>
+#include "engine/losses.h"
 
 /* A rank that has been blocked this long shows its peers whom it waits for. */
 #define STALL_SHOWN_AFTER (100 * HK_MILLISECOND)
+#define POLL_COUNTS_FOR (250 * HK_MILLISECOND)
 
-typedef struct awaited {
-    bool ranks[HOCKET_MAX_HOST_RANKS];
-    bool any_source;
-} awaited;
-
-static hocket_request *request_at(hk_list *link)
+bool hk_watch_awaited(hocket_comm *comm, const hocket_request *request, hk_rank_set *awaited)
 {
-    return HK_ITEM(link, hocket_request, pending);
-}
-
-static void add_awaited(hocket_comm *comm, const hocket_request *request, awaited *set)
-{
-    if (hk_request_is_collective(request))
-        hk_lockstep_awaited(comm, set->ranks);
+    if (!hk_request_is_collective(request))
+        return hk_messages_awaited(comm, request, awaited);
+    if (comm->spread)
+        hk_spread_awaited(comm, awaited);
     else
-        set->any_source |= hk_messages_awaited(comm, request, set->ranks);
+        hk_lockstep_awaited(comm, awaited);
+    return false;
 }
 
-/* Those behind the first collective wait for whatever it waits for. */
-static bool is_queued(const hocket_comm *comm, const hocket_request *request)
+bool hk_watch_is_queued(const hocket_comm *comm, const hocket_request *request)
 {
     return hk_request_is_collective(request) && comm->collectives.next != &request->queue;
 }
 
-/* ---- Lost peers ---- */
-
-static hk_text start_loss(hocket_comm *comm, int peer, hk_fate fate)
+bool hk_watch_is_blocking(const hocket_request *request, hk_time now)
 {
-    hk_text text = hk_failure_start(HOCKET_ERR_PEER_LOST);
-    hk_comm_blame(comm, peer);
-    hk_comm_name_rank(comm, &text, peer);
-    hk_text_add(&text,
-                fate == HK_DEAD ? " died, or exited without hocket_destroy," : " destroyed its communicator");
-    hk_text_add(&text, " while it was still needed for ");
-    return text;
+    return request->waiters || (request->polled_at && now - request->polled_at < POLL_COUNTS_FOR);
 }
 
-hocket_status hk_watch_require(hocket_comm *comm, int peer, const char *need)
+static hk_rank_set awaited_by(hocket_comm *comm, const hocket_request *request)
 {
-    hk_fate fate = hk_shm_fate(&comm->shm, peer);
-    if (fate == HK_PRESENT)
-        return hk_comm_status(comm);
-    hk_text text = start_loss(comm, peer, fate);
-    hk_text_add(&text, "%s", need);
-    return hk_comm_fail(comm);
-}
-
-/* A death outranks a departure, which may only be its result. A receive from any source can do without
- * ranks that left in good order, as long as one remains. */
-static int lost_rank(const hocket_comm *comm, const awaited *set, const hk_fate *fates)
-{
-    int left = -1, last_gone = -1, gone_count = 0;
-    for (int peer = 0; peer < comm->size; peer++) {
-        if (fates[peer] == HK_PRESENT)
-            continue;
-        if (fates[peer] == HK_DEAD && (set->ranks[peer] || set->any_source))
-            return peer;
-        if (set->ranks[peer] && left < 0)
-            left = peer;
-        last_gone = peer;
-        gone_count++;
-    }
-    return left < 0 && set->any_source && gone_count == comm->size - 1 ? last_gone : left;
-}
-
-static void look_for_losses(hocket_comm *comm)
-{
-    awaited all = {0};
-    HK_LIST_EACH(link, &comm->pending)
-        if (!is_queued(comm, request_at(link)))
-            add_awaited(comm, request_at(link), &all);
-    hk_fate fates[HOCKET_MAX_HOST_RANKS] = {HK_PRESENT};
-    bool any_gone = false;
-    for (int peer = 0; peer < comm->size; peer++) {
-        bool matters = all.ranks[peer] || all.any_source || hk_mail_unread(&comm->messages.mail, peer);
-        fates[peer] = matters ? hk_shm_fate(&comm->shm, peer) : HK_PRESENT;
-        if (fates[peer] != HK_PRESENT)
-            hk_mail_forget(&comm->messages.mail, peer);
-        any_gone |= fates[peer] != HK_PRESENT;
-    }
-    if (!any_gone)
-        return;
-    /* It may have done its part just before it went, so who is awaited is worked out again. */
-    hk_messages_drain(comm);
-    HK_LIST_EACH(link, &comm->pending) {
-        awaited set = {0};
-        if (!is_queued(comm, request_at(link)))
-            add_awaited(comm, request_at(link), &set);
-        int lost = lost_rank(comm, &set, fates);
-        if (lost < 0)
-            continue;
-        /* Launchers blame the first process to fail. One that left because it failed gets a moment to exit.
-         */
-        if (fates[lost] == HK_LEFT && !comm->watch.saw_departure) {
-            comm->watch.saw_departure = true;
-            return;
-        }
-        hk_text text = start_loss(comm, lost, fates[lost]);
-        hk_comm_name_call(&text, request_at(link));
-        if (!hk_request_is_collective(request_at(link)))
-            hk_text_add(&text, " on rank %d", comm->rank);
-        hk_comm_fail(comm);
-        return;
-    }
-}
-
-/* ---- Stalls ---- */
-
-static awaited awaited_by(hocket_comm *comm, const hocket_request *request)
-{
-    awaited set = {0};
-    add_awaited(comm, request, &set);
+    hk_rank_set set = {0};
     /* A send that waits for no rank of its own waits for the blocks that others have not read. */
-    if (!set.any_source && !memchr(set.ranks, true, (size_t)comm->size))
-        for (int peer = 0; peer < comm->size; peer++)
-            set.ranks[peer] = hk_mail_unread(&comm->messages.mail, peer) > 0;
+    if (!hk_watch_awaited(comm, request, &set) && !set.count)
+        for (int local = 0; local < comm->shm.size; local++)
+            if (hk_mail_unread(&comm->messages.mail, local))
+                hk_rank_set_add(&set, hk_comm_neighbour(comm, local));
     return set;
 }
 
 static void show_stall(hocket_comm *comm, const hocket_request *request)
 {
-    hk_desk *desk = &comm->shm.desks[comm->rank];
-    awaited set = awaited_by(comm, request);
-    const bool *first = memchr(set.ranks, true, (size_t)comm->size);
+    hk_desk *desk = &comm->shm.desks[comm->shm.rank];
+    hk_rank_set set = awaited_by(comm, request);
     if (!comm->watch.shows_stall) {
         hk_text text = hk_text_start(desk->stalled_call, sizeof desk->stalled_call);
         hk_request_describe(&text, request);
     }
-    atomic_store(&desk->stalled_on, first ? (int32_t)(first - set.ranks) : -1);
+    atomic_store(&desk->stalled_on, set.count ? set.ranks[0] : -1);
     comm->watch.shows_stall = true;
 }
 
 void hk_watch_clear_stall(hocket_comm *comm)
 {
-    atomic_store(&comm->shm.desks[comm->rank].stalled_on, -1);
+    atomic_store(&comm->shm.desks[comm->shm.rank].stalled_on, -1);
     comm->watch.shows_stall = false;
+}
+
+void hk_watch_hear_status(hocket_comm *comm, int peer, int stalled_on, const char *stalled_call)
+{
+    hk_sighting *sighting = &comm->watch.sightings[peer];
+    /* A new link in the chain of waits is followed at once, or a long chain would outlast the deadline. */
+    comm->watch.has_news |= stalled_on >= 0 && (!sighting->answers || sighting->stalled_on != stalled_on);
+    sighting->answers++;
+    sighting->stalled_on = stalled_on;
+    hk_text_copy(sighting->stalled_call, sizeof sighting->stalled_call, stalled_call);
 }
 
 static void warn(hocket_comm *comm, const hocket_request *request, hk_time now)
 {
     char words[1024];
     hk_text text = hk_text_start(words, sizeof words);
-    awaited set = awaited_by(comm, request);
+    hk_rank_set set = awaited_by(comm, request);
     hk_request_describe(&text, request);
     hk_text_add(&text, hk_request_is_collective(request) ? ", has" : " has");
-    hk_text_add(&text, " waited %.3g s for ", hk_to_seconds(now - request->since));
-    hk_diagnosis_name_awaited(comm, &text, set.ranks);
+    hk_text_add(&text, " waited %.3g s for %s", hk_to_seconds(now - request->since),
+                set.count ? "" : "any rank");
+    hk_text_add_ranks(&text, set.ranks, set.count);
     hk_log(HK_LOG_WARN, comm->rank, "%s", words);
 }
 
-static void look_for_stalls(hocket_comm *comm, hk_time now)
+static void look_for_stalls(hocket_comm *comm, hk_time now, hk_time stopped)
 {
     hk_watch *watch = &comm->watch;
-    bool line_moved = comm->lockstep.moved, warned = false;
+    bool line_moved = comm->line_moved, warned = false;
     const hocket_request *blocked = NULL, *stalled = NULL;
-    comm->lockstep.moved = false;
+    comm->line_moved = false;
     watch->shortest = HK_FOREVER;
     HK_LIST_EACH(link, &comm->pending) {
-        hocket_request *request = request_at(link);
-        if (hk_request_is_collective(request) && !is_queued(comm, request))
+        hocket_request *request = HK_ITEM(link, hocket_request, pending);
+        if (hk_request_is_collective(request) && !hk_watch_is_queued(comm, request))
             line_moved |= request->moved;
         if (request->moved || (line_moved && hk_request_is_collective(request)))
             request->since = now;
+        else
+            request->since += stopped;
         request->moved = false;
         watch->shortest = hk_earlier(watch->shortest, request->timeout);
 
         hk_time waited = now - request->since;
-        if (!blocked && request->waiters && waited >= hk_earlier(STALL_SHOWN_AFTER, request->timeout / 10))
+        if (!blocked && hk_watch_is_blocking(request, now) &&
+            waited >= hk_earlier(STALL_SHOWN_AFTER, request->timeout / 10))
             blocked = request;
         if (waited < hk_warning_delay(request->timeout))
             continue;
@@ -190,19 +116,20 @@ static void look_for_stalls(hocket_comm *comm, hk_time now)
         hk_watch_clear_stall(comm);
     if (!stalled || stalled->timeout == HK_FOREVER)
         return;
-    awaited set = awaited_by(comm, stalled);
+    hk_rank_set set = awaited_by(comm, stalled);
     if (now - stalled->since >= stalled->timeout)
-        hk_diagnosis_fail(comm, stalled, set.ranks, now);
+        hk_diagnosis_fail(comm, stalled, &set, now);
     else
-        hk_diagnosis_probe(comm, stalled, set.ranks, now);
+        hk_diagnosis_probe(comm, stalled, &set, now);
 }
 
 void hk_watch_look(hocket_comm *comm, hk_time now)
 {
+    hk_time stopped = hk_time_stopped(comm->watch.last, now);
     comm->watch.last = now;
-    if (comm->failed)
-        return;
-    look_for_losses(comm);
+    comm->watch.has_news = false;
     if (!comm->failed)
-        look_for_stalls(comm, now);
+        hk_losses_look(comm, now);
+    if (!comm->failed)
+        look_for_stalls(comm, now, stopped);
 }

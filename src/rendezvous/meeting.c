@@ -2,7 +2,7 @@
 #include "rendezvous/unix_socket.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,7 +10,6 @@ void hk_wire_start(hk_wire_message *message, hk_wire_type type, hocket_status st
 {
     memset(message, 0, sizeof *message);
     message->magic = HK_WIRE_MAGIC;
-    message->version = HK_WIRE_VERSION;
     message->type = type;
     message->pid = getpid();
     if (status)
@@ -22,35 +21,27 @@ hk_wire_result hk_wire_receive(int socket, hk_wire_message *message, int *attach
     ssize_t length = hk_socket_receive(socket, message, sizeof *message, attached);
     if (length < 0 && (errno == EAGAIN || errno == EINTR))
         return HK_WIRE_NOTHING;
-    if (length < (ssize_t)offsetof(hk_wire_message, type) || message->magic != HK_WIRE_MAGIC)
-        return HK_WIRE_CLOSED;
-    if (message->version != HK_WIRE_VERSION)
-        return HK_WIRE_OTHER_VERSION;
-    if (length != sizeof *message)
-        return HK_WIRE_CLOSED;
-    message->terms[sizeof message->terms - 1] = '\0';
-    return HK_WIRE_GOT;
+    return length == sizeof *message && message->magic == HK_WIRE_MAGIC ? HK_WIRE_GOT : HK_WIRE_CLOSED;
 }
 
-hk_digest hk_wire_proof(const hk_venue *venue, hk_wire_type type, const hk_token *host_nonce,
+hk_token hk_meeting_socket_name(const hk_meeting *meeting)
+{
+    return hk_token_from_digest(hk_hmac(&meeting->secret, sizeof meeting->secret, "name", strlen("name")));
+}
+
+hk_digest hk_wire_proof(const hk_meeting *meeting, hk_wire_type type, const hk_token *host_nonce,
                         const hk_token *guest_nonce)
 {
-    const hk_token proved[] = {{{(char)type}}, venue->name, *host_nonce, *guest_nonce};
-    return hk_hmac(&venue->secret, sizeof venue->secret, proved, sizeof proved);
-}
-
-int hk_meeting_rank(const hk_meeting *meeting, int member)
-{
-    return meeting->ranks ? meeting->ranks[member] : member;
+    const hk_token proved[] = {{{(char)type}}, *host_nonce, *guest_nonce};
+    return hk_hmac(&meeting->secret, sizeof meeting->secret, proved, sizeof proved);
 }
 
 hocket_status hk_meeting_blame(const hk_meeting *meeting, int member, int pid, const char *words)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
-    hk_failure_blame(hk_meeting_rank(meeting, member), host, pid);
-    return hk_failure_prefix("rank %d (host %s, pid %d) %s", hk_meeting_rank(meeting, member), host, pid,
-                             words);
+    hk_failure_blame(meeting->ranks[member], host, pid);
+    return hk_failure_prefix("rank %d (host %s, pid %d) %s", meeting->ranks[member], host, pid, words);
 }
 
 hocket_status hk_meeting_own_failure(const hk_meeting *meeting)
@@ -59,10 +50,11 @@ hocket_status hk_meeting_own_failure(const hk_meeting *meeting)
     return failure->rank_count ? failure->status : hk_meeting_blame(meeting, meeting->member, getpid(), "");
 }
 
-hocket_status hk_meeting_check_interrupt(const hk_meeting *meeting)
+hocket_status hk_meeting_check(const hk_meeting *meeting, int member)
 {
-    if (!meeting->interrupt || !meeting->interrupt(meeting->interrupt_context))
-        return HOCKET_OK;
+    const hk_errand *errand = &meeting->errand;
+    if (!errand->interrupt || !errand->interrupt(errand->interrupt_context))
+        return errand->check(errand->check_context, member < 0 ? -1 : meeting->ranks[member]);
     hk_failure_set(HOCKET_ERR_ABORTED, "was interrupted");
     return hk_meeting_own_failure(meeting);
 }
@@ -72,6 +64,6 @@ hocket_status hk_meet(const hk_meeting *meeting)
     hocket_status status = meeting->member == 0 ? hk_meet_as_host(meeting) : hk_meet_as_guest(meeting);
     hocket_failure *failure = &hk_last_failure()->data;
     if (status && !*failure->call)
-        hk_text_copy(failure->call, sizeof failure->call, meeting->call);
+        hk_text_copy(failure->call, sizeof failure->call, meeting->errand.call);
     return status;
 }

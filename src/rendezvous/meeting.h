@@ -1,4 +1,5 @@
-/* Hands one block of shared memory from member 0, the host, to all others, and gives all one verdict.
+/* Hands one block of shared memory from member 0, the host, to the other members on its machine, and gives
+ * all one verdict. They meet on a Unix socket whose name follows from a secret that they already share.
  *
  *   host:  CHALLENGE            GRANT + memfd              VERDICT, once all have reported or one failed
  *   guest:            HELLO                      REPORT
@@ -8,25 +9,30 @@
 #define HK_MEETING_H
 
 #include "base/clock.h"
-#include "rendezvous/venue.h"
+#include "base/secret.h"
 
-typedef struct hk_meeting {
+/* What a wait outside any communicator needs in order to end. */
+typedef struct hk_errand {
     const char *call; /* for messages: "hocket_init" */
-    hk_venue *venue;
-    int member, count;
-    const int *ranks;  /* the rank that messages give to each member; NULL if that is its index */
-    const char *terms; /* settings that all must share, as NAME=VALUE lines */
-    const char *memory_name;
-    size_t memory_bytes;
     hk_time timeout;
-
-    void *context;
-    /* Maps the memory, and does all that must be done before any member goes on. */
-    hocket_status (*attach)(void *context, int memory);
-    /* Optional: fails if a member that has not connected yet is known never to come. */
-    hocket_status (*check_absent)(void *context, int member);
+    /* Fails if any rank has failed, or if `rank`, unless that is negative, is known to be gone. This is how
+     * a member hears of those that never reach the socket. */
+    hocket_status (*check)(void *context, int rank);
+    void *check_context;
     int (*interrupt)(void *context);
     void *interrupt_context;
+} hk_errand;
+
+typedef struct hk_meeting {
+    hk_errand errand;
+    hk_digest secret;
+    int member, count;
+    const int *ranks; /* what messages and `check` call each member */
+    const char *memory_name;
+    size_t memory_bytes;
+    /* Maps the memory, and does all that must be done before any member goes on. */
+    hocket_status (*attach)(void *context, int memory);
+    void *attach_context;
 } hk_meeting;
 
 hocket_status hk_meet(const hk_meeting *meeting);

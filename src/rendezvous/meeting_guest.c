@@ -23,7 +23,7 @@ static void tell(const guest *self, hk_wire_type type, hocket_status status)
 {
     hk_wire_message message;
     hk_wire_start(&message, type, status);
-    message.count = (int32_t)hk_earlier(self->meeting->timeout / HK_MILLISECOND, INT32_MAX);
+    message.waited_ms = (int32_t)hk_earlier(self->meeting->errand.timeout / HK_MILLISECOND, INT32_MAX);
     hk_socket_send(self->socket, &message, sizeof message, -1);
 }
 
@@ -43,10 +43,8 @@ static hocket_status answer_challenge(guest *self, const hk_wire_message *challe
     hk_wire_message hello;
     hk_wire_start(&hello, HK_WIRE_HELLO, HOCKET_OK);
     hello.member = meeting->member;
-    hello.count = meeting->count;
     hello.nonce = self->own_nonce;
-    hello.proof = hk_wire_proof(meeting->venue, HK_WIRE_HELLO, &self->host_nonce, &self->own_nonce);
-    hk_text_copy(hello.terms, sizeof hello.terms, meeting->terms);
+    hello.proof = hk_wire_proof(meeting, HK_WIRE_HELLO, &self->host_nonce, &self->own_nonce);
     hk_socket_send(self->socket, &hello, sizeof hello, -1);
     self->stage = GREETED;
     return HOCKET_OK;
@@ -55,12 +53,9 @@ static hocket_status answer_challenge(guest *self, const hk_wire_message *challe
 static hocket_status take_grant(guest *self, const hk_wire_message *grant, int memory)
 {
     const hk_meeting *meeting = self->meeting;
-    hk_digest expected = hk_wire_proof(meeting->venue, HK_WIRE_GRANT, &self->host_nonce, &self->own_nonce);
+    hk_digest expected = hk_wire_proof(meeting, HK_WIRE_GRANT, &self->host_nonce, &self->own_nonce);
     if (grant->type != HK_WIRE_GRANT || !hk_digest_equal(&expected, &grant->proof))
-        return blame_host(self, HOCKET_ERR_ARGUMENT,
-                          "has another secret; all ranks need the same HOCKET_SECRET, or none");
-    if (grant->failure.data.status)
-        return hk_failure_adopt(&grant->failure);
+        return hk_fail(HOCKET_ERR_SYSTEM, "a stranger is listening in place of rank %d", meeting->ranks[0]);
 
     struct stat facts;
     hocket_status status;
@@ -71,7 +66,7 @@ static hocket_status take_grant(guest *self, const hk_wire_message *grant, int m
         status = hk_fail(HOCKET_ERR_MISMATCH, "was handed shared memory of another size than %zu",
                          meeting->memory_bytes);
     } else {
-        status = meeting->attach(meeting->context, memory);
+        status = meeting->attach(meeting->attach_context, memory);
     }
     self->stage = ATTACHED;
     if (status)
@@ -88,13 +83,7 @@ static hocket_status read_from_host(guest *self)
     hk_wire_result result = hk_wire_receive(self->socket, &message, &memory);
     if (result == HK_WIRE_NOTHING)
         return HOCKET_OK;
-    if (result == HK_WIRE_OTHER_VERSION) {
-        status = hk_fail(HOCKET_ERR_MISMATCH,
-                         "rank 0 speaks wire version %u and this rank speaks %d; all ranks need "
-                         "the same release of hocket",
-                         message.version, HK_WIRE_VERSION);
-        hk_failure_blame(0, "", 0);
-    } else if (result == HK_WIRE_GOT && self->stage == CONNECTED && message.type == HK_WIRE_CHALLENGE) {
+    if (result == HK_WIRE_GOT && self->stage == CONNECTED && message.type == HK_WIRE_CHALLENGE) {
         status = answer_challenge(self, &message);
     } else if (result == HK_WIRE_GOT && self->stage == GREETED) {
         status = take_grant(self, &message, memory);
@@ -104,7 +93,7 @@ static hocket_status read_from_host(guest *self)
     } else if (self->stage == ATTACHED) {
         status = blame_host(self, HOCKET_ERR_PEER_LOST, "died or exited");
     } else {
-        /* The host may have needed the seat. If it is gone instead, the next try shows that. */
+        /* The host may have needed the seat. If it is gone instead, the errand's check says so. */
         hk_descriptor_close(&self->socket);
         self->stage = SEARCHING;
     }
@@ -114,29 +103,21 @@ static hocket_status read_from_host(guest *self)
 
 static hocket_status search(guest *self)
 {
-    const hk_meeting *meeting = self->meeting;
-    if (hk_venue_connect(meeting->venue, &self->socket))
-        return hk_meeting_own_failure(meeting);
-    if (self->socket >= 0 && !meeting->venue->secret_given && !hk_socket_peer_is_same_user(self->socket))
-        return hk_refuse("rank 0 runs as another user; ranks of different users need a HOCKET_SECRET");
-    if (self->socket >= 0)
+    hk_token name = hk_meeting_socket_name(self->meeting);
+    if ((self->socket = hk_socket_connect(&name)) >= 0)
         self->stage = CONNECTED;
-    else if (self->host_pid)
-        return blame_host(self, HOCKET_ERR_PEER_LOST, "died, exited or started without this rank");
-    else if (meeting->check_absent)
-        return meeting->check_absent(meeting->context, 0);
-    return HOCKET_OK;
+    if (self->socket >= 0 || errno == ECONNREFUSED || errno == EAGAIN)
+        return HOCKET_OK;
+    hk_failure_set_errno("cannot connect to rank %d", self->meeting->ranks[0]);
+    return hk_meeting_own_failure(self->meeting);
 }
 
 static hocket_status time_out(const guest *self)
 {
-    int host_rank = hk_meeting_rank(self->meeting, 0);
+    int host_rank = self->meeting->ranks[0];
     hk_failure_set(HOCKET_ERR_TIMEOUT, "timed out after %.3g s; rank %d %s",
-                   hk_to_seconds(self->meeting->timeout), host_rank,
-                   self->stage != SEARCHING ? "arrived and then froze"
-                   : self->meeting->check_absent
-                       ? "never arrived"
-                       : "never arrived, or has another store, secret or group name, or is on another host");
+                   hk_to_seconds(self->meeting->errand.timeout), host_rank,
+                   self->stage == SEARCHING ? "never arrived" : "arrived and then froze");
     hk_failure_blame(host_rank, "", self->host_pid);
     return HOCKET_ERR_TIMEOUT;
 }
@@ -144,7 +125,7 @@ static hocket_status time_out(const guest *self)
 hocket_status hk_meet_as_guest(const hk_meeting *meeting)
 {
     guest self = {.meeting = meeting, .socket = -1};
-    hk_time start = hk_now(), checked = start, deadline = start + meeting->timeout;
+    hk_time start = hk_now(), checked = start, now = start, deadline = start + meeting->errand.timeout;
     bool warned = false, impatient = false;
     hocket_status status = HOCKET_OK;
     while (!status && self.stage != FINISHED) {
@@ -159,7 +140,9 @@ hocket_status hk_meet_as_guest(const hk_meeting *meeting)
             if (status || self.stage > CONNECTED)
                 continue;
         }
-        hk_time now = hk_now();
+        hk_time before = now;
+        now = hk_now();
+        deadline += hk_time_stopped(before, now);
         if (now >= deadline && (impatient || self.stage != ATTACHED)) {
             status = time_out(&self);
         } else if (now >= deadline) {
@@ -168,13 +151,13 @@ hocket_status hk_meet_as_guest(const hk_meeting *meeting)
             deadline = now + GRACE;
         } else if (now - checked >= HK_TICK) {
             checked = now;
-            status = hk_meeting_check_interrupt(meeting);
+            status = hk_meeting_check(meeting, self.stage == SEARCHING ? 0 : -1);
         }
         /* Once attached, the host knows who is missing and gives the warning. */
         if (!status && !warned && self.stage != ATTACHED &&
-            now - start >= hk_warning_delay(meeting->timeout)) {
-            hk_log(HK_LOG_WARN, hk_meeting_rank(meeting, meeting->member), "%s has waited %.3g s for rank %d",
-                   meeting->call, hk_to_seconds(now - start), hk_meeting_rank(meeting, 0));
+            now - start >= hk_warning_delay(meeting->errand.timeout)) {
+            hk_log(HK_LOG_WARN, meeting->ranks[meeting->member], "%s has waited %.3g s for rank %d",
+                   meeting->errand.call, hk_to_seconds(now - start), meeting->ranks[0]);
             warned = true;
         }
     }

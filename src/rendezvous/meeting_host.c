@@ -14,9 +14,6 @@
 
 enum { SPARE_SEATS = 32, MAX_SEATS = HOCKET_MAX_HOST_RANKS + SPARE_SEATS, STRANGER = -1 };
 
-/* After a failure the host stays this long to tell ranks that are still on their way. */
-#define LINGER HK_SECOND
-
 typedef struct seat {
     int member; /* STRANGER until it proves the secret */
     hk_time since;
@@ -30,7 +27,7 @@ typedef struct host {
     int memory;
     hocket_status status;
     hk_failure failure;
-    int ready, arrived, bad_secrets;
+    int ready;
     member_state states[HOCKET_MAX_HOST_RANKS];
     int pids[HOCKET_MAX_HOST_RANKS];
     int seat_count;
@@ -87,7 +84,7 @@ static void describe_missing(const host *self, hk_text *text, bool blame)
         int ranks[HOCKET_MAX_HOST_RANKS], count = 0;
         for (int member = 1; member < meeting->count; member++)
             if (self->states[member] == state) {
-                ranks[count++] = hk_meeting_rank(meeting, member);
+                ranks[count++] = meeting->ranks[member];
                 if (blame)
                     hk_failure_blame(ranks[count - 1], "", self->pids[member]);
             }
@@ -97,8 +94,6 @@ static void describe_missing(const host *self, hk_text *text, bool blame)
         hk_text_add_ranks(text, ranks, count);
         hk_text_add(text, state == ABSENT ? " never arrived" : " arrived and then froze");
     }
-    if (self->bad_secrets)
-        hk_text_add(text, "; a process with another HOCKET_SECRET was turned away");
 }
 
 static hocket_status time_out(const host *self, hk_time waited)
@@ -109,65 +104,27 @@ static hocket_status time_out(const host *self, hk_time waited)
     return HOCKET_ERR_TIMEOUT;
 }
 
-static hocket_status check_hello(const host *self, const hk_wire_message *hello)
-{
-    const hk_meeting *meeting = self->meeting;
-    const char *ours = meeting->terms, *theirs = hello->terms;
-    while (*ours && strncmp(ours, theirs, strcspn(ours, "\n") + 1) == 0) {
-        theirs += strcspn(ours, "\n") + 1;
-        ours += strcspn(ours, "\n") + 1;
-    }
-    bool in_range = hello->member > 0 && hello->member < meeting->count;
-    if (hello->count != meeting->count || !in_range) {
-        hk_failure_set(HOCKET_ERR_MISMATCH,
-                       "rank %d (pid %d) takes the size to be %d, but rank 0 takes it to be %d",
-                       hello->member, hello->pid, hello->count, meeting->count);
-        hk_failure_blame(hello->member, "", hello->pid);
-        return HOCKET_ERR_MISMATCH;
-    }
-    if (self->states[hello->member] != ABSENT)
-        hk_failure_set(HOCKET_ERR_MISMATCH, "is claimed twice: also by pid %d", self->pids[hello->member]);
-    else if (*ours)
-        hk_failure_set(HOCKET_ERR_MISMATCH, "has %.*s, but rank %d has %.*s", (int)strcspn(theirs, "\n"),
-                       theirs, hk_meeting_rank(meeting, 0), (int)strcspn(ours, "\n"), ours);
-    else
-        return HOCKET_OK;
-    return hk_meeting_blame(meeting, hello->member, hello->pid, "");
-}
-
 static void greet(host *self, int index, const hk_wire_message *hello)
 {
-    const hk_venue *venue = self->meeting->venue;
+    const hk_meeting *meeting = self->meeting;
     seat *guest = &self->seats[index];
     int *socket = &self->polled[index].fd;
+    hk_digest expected = hk_wire_proof(meeting, HK_WIRE_HELLO, &guest->nonce, &hello->nonce);
+    if (!hk_digest_equal(&expected, &hello->proof) || hello->member <= 0 || hello->member >= meeting->count ||
+        self->states[hello->member] != ABSENT) {
+        hk_descriptor_close(socket);
+        return;
+    }
     hk_wire_message reply;
-    hk_digest expected = hk_wire_proof(venue, HK_WIRE_HELLO, &guest->nonce, &hello->nonce);
-    if (!hk_digest_equal(&expected, &hello->proof)) {
-        self->bad_secrets++;
-        hk_wire_start(&reply, HK_WIRE_BAD_SECRET, HOCKET_OK);
-        hk_socket_send(*socket, &reply, sizeof reply, -1);
-        hk_descriptor_close(socket);
-        return;
-    }
-    self->arrived++;
-    if (!self->status)
-        note(self, check_hello(self, hello));
     hk_wire_start(&reply, HK_WIRE_GRANT, HOCKET_OK);
-    reply.proof = hk_wire_proof(venue, HK_WIRE_GRANT, &guest->nonce, &hello->nonce);
-    if (self->status) {
-        reply.failure = self->failure;
-        hk_socket_send(*socket, &reply, sizeof reply, -1);
-        hk_descriptor_close(socket);
-        return;
-    }
+    reply.proof = hk_wire_proof(meeting, HK_WIRE_GRANT, &guest->nonce, &hello->nonce);
     guest->member = hello->member;
     self->states[guest->member] = GRANTED;
     self->pids[guest->member] = hello->pid;
     /* A guest that has died shows as a closed socket in the next poll. */
     if (!hk_socket_send(*socket, &reply, sizeof reply, self->memory) && errno != EPIPE &&
         errno != ECONNRESET) {
-        hk_failure_set_errno("cannot pass shared memory to rank %d",
-                             hk_meeting_rank(self->meeting, guest->member));
+        hk_failure_set_errno("cannot pass shared memory to rank %d", self->meeting->ranks[guest->member]);
         note(self, hk_meeting_own_failure(self->meeting));
     }
 }
@@ -192,7 +149,7 @@ static void serve_seat(host *self, int index)
         self->ready++;
     } else if (type == HK_WIRE_IMPATIENT) {
         if (self->ready < self->meeting->count - 1)
-            note(self, time_out(self, message.count * HK_MILLISECOND));
+            note(self, time_out(self, message.waited_ms * HK_MILLISECOND));
     } else {
         hk_failure_set(HOCKET_ERR_PEER_LOST, "died or exited");
         note(self, hk_meeting_blame(self->meeting, member, self->pids[member], ""));
@@ -225,8 +182,7 @@ static hocket_status admit(host *self)
     hk_wire_message challenge;
     hk_wire_start(&challenge, HK_WIRE_CHALLENGE, HOCKET_OK);
     hocket_status status = hk_token_make(&challenge.nonce);
-    if (status || !(self->meeting->venue->secret_given || hk_socket_peer_is_same_user(socket)) ||
-        !hk_socket_send(socket, &challenge, sizeof challenge, -1)) {
+    if (status || !hk_socket_send(socket, &challenge, sizeof challenge, -1)) {
         hk_descriptor_close(&socket);
         return status;
     }
@@ -260,38 +216,39 @@ static void serve(host *self, hk_time until)
 static void gather(host *self)
 {
     const hk_meeting *meeting = self->meeting;
-    hk_time start = hk_now(), checked = start;
-    hk_time warning = start + hk_warning_delay(meeting->timeout), deadline = start + meeting->timeout;
+    const hk_errand *errand = &meeting->errand;
+    hk_time start = hk_now(), checked = start, now = start;
+    bool warned = false;
     while (!self->status && self->ready < meeting->count - 1) {
-        hk_time now = hk_now();
-        if (now >= deadline) {
-            note(self, time_out(self, meeting->timeout));
-        } else if (now >= warning) {
+        hk_time before = now;
+        now = hk_now();
+        start += hk_time_stopped(before, now);
+        if (now - start >= errand->timeout) {
+            note(self, time_out(self, errand->timeout));
+        } else if (!warned && now - start >= hk_warning_delay(errand->timeout)) {
             char words[512];
             hk_text text = hk_text_start(words, sizeof words);
             describe_missing(self, &text, false);
-            hk_log(HK_LOG_WARN, hk_meeting_rank(meeting, 0), "%s has waited %.3g s%s", meeting->call,
+            hk_log(HK_LOG_WARN, meeting->ranks[0], "%s has waited %.3g s%s", errand->call,
                    hk_to_seconds(now - start), words);
-            warning = deadline;
+            warned = true;
         } else if (now - checked >= HK_TICK) {
             checked = now;
-            note(self, hk_meeting_check_interrupt(meeting));
-            for (int member = 1; meeting->check_absent && member < meeting->count && !self->status; member++)
+            note(self, hk_meeting_check(meeting, -1));
+            for (int member = 1; member < meeting->count && !self->status; member++)
                 if (self->states[member] == ABSENT)
-                    note(self, meeting->check_absent(meeting->context, member));
+                    note(self, errand->check(errand->check_context, meeting->ranks[member]));
         } else {
-            serve(self, hk_earlier(warning, checked + HK_TICK));
+            serve(self, hk_earlier(start + errand->timeout, checked + HK_TICK));
         }
     }
 }
 
-static void linger(host *self)
+static hocket_status open_door(const hk_meeting *meeting, int *listener)
 {
-    hk_time until = hk_now() + hk_earlier(LINGER, self->meeting->timeout);
-    send_verdicts(self);
-    while (self->arrived < self->meeting->count - 1 && hk_now() < until &&
-           !hk_meeting_check_interrupt(self->meeting))
-        serve(self, until);
+    hk_token name = hk_meeting_socket_name(meeting);
+    return (*listener = hk_socket_listen(&name)) >= 0 ? HOCKET_OK
+                                                      : hk_fail_errno("cannot listen for the other ranks");
 }
 
 hocket_status hk_meet_as_host(const hk_meeting *meeting)
@@ -306,16 +263,11 @@ hocket_status hk_meet_as_host(const hk_meeting *meeting)
         self->polled[i].fd = -1;
     int *listener = &self->polled[self->seat_count].fd;
 
-    if ((meeting->count > 1 && hk_venue_open(meeting->venue, listener)) ||
-        make_memory(meeting, &self->memory) || meeting->attach(meeting->context, self->memory))
+    if ((meeting->count > 1 && open_door(meeting, listener)) || make_memory(meeting, &self->memory) ||
+        meeting->attach(meeting->attach_context, self->memory))
         note(self, hk_meeting_own_failure(meeting));
     gather(self);
-    bool out_of_patience = self->status == HOCKET_ERR_TIMEOUT || self->status == HOCKET_ERR_ABORTED;
-    if (self->status && !out_of_patience && *listener >= 0)
-        linger(self);
-
-    /* Closed before the verdict, so that a rank that goes on to start another group cannot find this one. */
-    hk_venue_close(meeting->venue, listener);
+    hk_descriptor_close(listener);
     send_verdicts(self);
     for (int i = 0; i < self->seat_count; i++)
         hk_descriptor_close(&self->polled[i].fd);

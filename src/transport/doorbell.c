@@ -41,7 +41,7 @@ void hk_doorbell_wake(hk_shm *shm, int peer, uint32_t who)
     if (before & who & HK_BELL_THREAD)
         syscall(SYS_futex, &desk->bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
     if (before & who & HK_BELL_SERVICE)
-        hk_socket_poke(shm->socket, &desk->identity.service);
+        hk_socket_poke(shm->socket, &desk->service);
 }
 
 void hk_doorbell_ask(hk_shm *shm, int peer)
@@ -49,7 +49,7 @@ void hk_doorbell_ask(hk_shm *shm, int peer)
     hk_desk *desk = &shm->desks[peer];
     /* One datagram at a time, so that a frozen peer cannot use up this socket's buffer. */
     if (!atomic_load(&desk->asked) && !atomic_exchange(&desk->asked, 1) &&
-        !hk_socket_poke(shm->socket, &desk->identity.service))
+        !hk_socket_poke(shm->socket, &desk->service))
         atomic_store(&desk->asked, 0);
 }
 

@@ -29,14 +29,9 @@ hocket_status hk_heap_plan(hk_heap *heap, const uint64_t *sizes, int rank, int s
 
     *plan = (hk_region_plan){.address = heap->used, .bytes = page_bytes()};
     for (int peer = 0; peer < size; peer++) {
-        if (sizes[peer] > most || plan->bytes + sizes[peer] > most) {
-            hk_failure_set(HOCKET_ERR_SYSTEM,
-                           "with the %llu bytes of rank %d, the ranks ask for more than this host's "
-                           "%llu bytes of memory",
-                           (unsigned long long)sizes[peer], peer, (unsigned long long)most);
-            hk_failure_blame(peer, "", 0);
-            return HOCKET_ERR_SYSTEM;
-        }
+        if (sizes[peer] > most || plan->bytes + sizes[peer] > most)
+            return hk_fail(HOCKET_ERR_SYSTEM, "the ranks ask for more than their host's %llu bytes of memory",
+                           (unsigned long long)most);
         size_t part = hk_round_up(hk_max(sizes[peer], 1), page_bytes());
         if (peer == rank) {
             plan->own_offset = plan->bytes;

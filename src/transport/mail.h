@@ -8,13 +8,6 @@
 enum { HK_RING_LETTERS = 16, HK_BLOCK_BYTES = HOCKET_EAGER_BYTES };
 enum { HK_SMALL_BLOCK_BYTES = 4096, HK_SMALL_BLOCKS = 128, HK_LARGE_BLOCKS = 24 };
 
-typedef struct hk_envelope {
-    uint8_t kind, dtype;
-    uint8_t internal; /* part of a collective, and so invisible to the user's receives */
-    int32_t tag;
-    uint64_t count;
-} hk_envelope;
-
 typedef struct hk_letter {
     _Atomic uint32_t stamp;
     uint32_t bytes : 24, block : 8;

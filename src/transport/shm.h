@@ -1,4 +1,5 @@
-/* The shared memory of one communicator on one host: its layout, and who is still there.
+/* The shared memory of one communicator on one host: its layout, and who is still there. Ranks are
+ * numbered within the host here.
  *
  *   header | a desk for each rank | slots for each rank | pair areas for each rank | mail for each rank
  *
@@ -10,6 +11,7 @@
 #include "base/cores.h"
 #include "base/error.h"
 #include "base/secret.h"
+#include "transport/peer.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -23,6 +25,7 @@ enum {
     HK_PAIR_BUDGET = 4 << 20,
     HK_MAIL_POOL_BYTES = 2 << 20,
     HK_MAILBOX_BYTES = 1152,
+    HK_STALLED_CALL_BYTES = 192,
 };
 
 typedef struct hk_fingerprint {
@@ -45,15 +48,6 @@ typedef struct hk_post {
     };
 } hk_post;
 
-typedef enum hk_fate { HK_PRESENT, HK_LEFT, HK_DEAD } hk_fate;
-
-typedef struct hk_identity {
-    int32_t rank, pid;
-    char host[72];
-    hk_token service; /* the socket that wakes this rank's service thread */
-    hk_cores cores;
-} hk_identity;
-
 /* All that a rank tells its peers. They write only to the doorbell and the presence lock, and only when
  * someone has run out of work. */
 typedef struct hk_desk {
@@ -69,9 +63,9 @@ typedef struct hk_desk {
     _Alignas(HK_APART) _Atomic uint8_t has_written_to[HOCKET_MAX_HOST_RANKS];
 
     /* The rest is read only at start-up, or to explain a failure. */
-    _Alignas(HK_APART) hk_identity identity;
-    _Atomic int32_t stalled_on; /* the rank that a blocked call has long been waiting for, or -1 */
-    char stalled_call[192];
+    _Alignas(HK_APART) hk_token service; /* the socket that wakes this rank's service thread */
+    _Atomic int32_t stalled_on;          /* the rank that a blocked call has long been waiting for, or -1 */
+    char stalled_call[HK_STALLED_CALL_BYTES];
     char remark[256]; /* the label of the current collective, or why it was refused */
     struct {
         uint64_t sent, expected;
@@ -103,8 +97,8 @@ void hk_shm_release_presence(hk_shm *shm);
 void hk_shm_leave(hk_shm *shm);
 hk_fate hk_shm_fate(hk_shm *shm, int peer);
 
-/* Offers a failure to all ranks. The first one offered stands. */
-void hk_shm_put_up_notice(hk_shm *shm, const hk_failure *failure);
+/* Offers a failure to all ranks. Returns whether it is the first, which is the one that stands. */
+bool hk_shm_put_up_notice(hk_shm *shm, const hk_failure *failure);
 
 static inline const hk_failure *hk_shm_notice(const hk_shm *shm)
 {

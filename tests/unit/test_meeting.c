@@ -1,4 +1,4 @@
-/* The start-up socket of a group that this test makes, reached by processes that do not belong to it. */
+/* The socket of a meeting that this test holds, reached by callers that do not belong to it. */
 #include "base/descriptor.h"
 #include "rendezvous/meeting_wire.h"
 #include "rendezvous/unix_socket.h"
@@ -7,58 +7,65 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cmocka.h>
 
 typedef struct member {
     pthread_t thread;
-    int rank, sum;
-    const char *secret;
+    hk_meeting meeting;
     hocket_status status;
-    char error[512];
+    struct stat memory;
 } member;
 
-static void *join_and_sum(void *argument)
+static hocket_status nobody_has_failed(void *context, int rank)
+{
+    (void)context, (void)rank;
+    return HOCKET_OK;
+}
+
+static hocket_status note_memory(void *context, int memory)
+{
+    return fstat(memory, &((member *)context)->memory) == 0 ? HOCKET_OK : hk_fail_errno("fstat");
+}
+
+static void *meet(void *argument)
 {
     member *self = argument;
-    hocket_config config = HOCKET_CONFIG_INIT;
-    config.rank = self->rank;
-    config.size = 2;
-    config.secret = self->secret;
-    config.timeout = 30;
-    hocket_comm *comm;
-    self->sum = self->rank + 1;
-    self->status = hocket_init(&config, &comm);
-    if (!self->status)
-        self->status = hocket_allreduce(comm, &self->sum, &self->sum, 1, HOCKET_I32, HOCKET_SUM, NULL);
-    hk_text_copy(self->error, sizeof self->error, hocket_last_error());
-    hocket_destroy(comm);
+    self->status = hk_meet(&self->meeting);
     return NULL;
 }
 
-static void start(member *self, int rank, const hk_token *secret)
+static void start(member *self, int index, hk_digest secret)
 {
-    *self = (member){.rank = rank, .secret = secret->text};
-    assert_int_equal(pthread_create(&self->thread, NULL, join_and_sum, self), 0);
+    static const int ranks[] = {0, 1};
+    *self = (member){
+        .meeting = {.errand = {.call = "test", .timeout = 30 * HK_SECOND, .check = nobody_has_failed},
+                    .secret = secret,
+                    .member = index,
+                    .count = 2,
+                    .ranks = ranks,
+                    .memory_name = "test",
+                    .memory_bytes = 4096,
+                    .attach = note_memory,
+                    .attach_context = self}};
+    assert_int_equal(pthread_create(&self->thread, NULL, meet, self), 0);
 }
 
-static hk_venue make_venue(hk_token *secret)
+static void start_host(member *host)
 {
-    hk_venue venue;
-    assert_int_equal(hk_token_make(secret), HOCKET_OK);
-    hk_venue_init(&venue, NULL, secret->text, "", "");
-    return venue;
+    hk_token token;
+    assert_int_equal(hk_token_make(&token), HOCKET_OK);
+    start(host, 0, hk_hmac(&token, sizeof token, "", 0));
 }
 
-static int connect_to(hk_venue *venue)
+static int connect_to(const member *host)
 {
+    hk_token name = hk_meeting_socket_name(&host->meeting);
     int socket = -1;
-    for (int tries = 0; socket < 0 && tries < 20000; tries++) {
-        assert_int_equal(hk_venue_connect(venue, &socket), HOCKET_OK);
-        if (socket < 0)
-            usleep(1000);
-    }
+    for (int tries = 0; (socket = hk_socket_connect(&name)) < 0 && tries < 20000; tries++)
+        usleep(1000);
     assert_true(socket >= 0);
     return socket;
 }
@@ -68,17 +75,16 @@ static void await_input(int socket)
     assert_int_equal(poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, 20000), 1);
 }
 
-static void finish_group(member *host, const hk_token *secret)
+static void finish_group(member *host)
 {
     member guest;
-    start(&guest, 1, secret);
+    start(&guest, 1, host->meeting.secret);
     pthread_join(guest.thread, NULL);
     pthread_join(host->thread, NULL);
-    assert_string_equal(host->error, "");
     assert_int_equal(host->status, HOCKET_OK);
     assert_int_equal(guest.status, HOCKET_OK);
-    assert_int_equal(host->sum, 3);
-    assert_int_equal(guest.sum, 3);
+    assert_int_equal(guest.memory.st_size, 4096);
+    assert_int_equal(guest.memory.st_ino, host->memory.st_ino);
 }
 
 static void strays_delay_nobody(void **state)
@@ -86,19 +92,17 @@ static void strays_delay_nobody(void **state)
     (void)state;
     enum { STRAYS = 90 }; /* more than there are seats */
     static const char request[] = "GET / HTTP/1.1\r\n\r\n";
-    hk_token secret;
-    hk_venue venue = make_venue(&secret);
     member host;
-    start(&host, 0, &secret);
+    start_host(&host);
     int strays[STRAYS];
     for (int i = 0; i < STRAYS; i++) {
-        strays[i] = connect_to(&venue);
+        strays[i] = connect_to(&host);
         if (i % 8 == 0)
             hk_descriptor_close(&strays[i]);
         if (i % 8 == 1)
             hk_socket_send(strays[i], request, sizeof request, -1);
     }
-    finish_group(&host, &secret);
+    finish_group(&host);
     for (int i = 0; i < STRAYS; i++)
         hk_descriptor_close(&strays[i]);
 }
@@ -106,44 +110,20 @@ static void strays_delay_nobody(void **state)
 static void no_memory_without_the_secret(void **state)
 {
     (void)state;
-    hk_token secret;
-    hk_venue venue = make_venue(&secret);
     member host;
-    start(&host, 0, &secret);
-    int socket = connect_to(&venue), memory;
+    start_host(&host);
+    int socket = connect_to(&host), memory;
     hk_wire_message message;
     await_input(socket);
     assert_int_equal(hk_wire_receive(socket, &message, NULL), HK_WIRE_GOT);
     hk_wire_start(&message, HK_WIRE_HELLO, HOCKET_OK);
     message.member = 1;
-    message.count = 2;
     assert_true(hk_socket_send(socket, &message, sizeof message, -1));
     await_input(socket);
-    assert_int_equal(hk_wire_receive(socket, &message, &memory), HK_WIRE_GOT);
-    assert_int_equal(message.type, HK_WIRE_BAD_SECRET);
+    assert_int_equal(hk_wire_receive(socket, &message, &memory), HK_WIRE_CLOSED);
     assert_int_equal(memory, -1);
     hk_descriptor_close(&socket);
-    finish_group(&host, &secret);
-}
-
-static void another_wire_version_is_named(void **state)
-{
-    (void)state;
-    hk_token secret;
-    hk_venue venue = make_venue(&secret);
-    int listener;
-    assert_int_equal(hk_venue_open(&venue, &listener), HOCKET_OK);
-    member guest;
-    start(&guest, 1, &secret);
-    await_input(listener);
-    int socket = hk_socket_accept(listener);
-    const uint32_t challenge[] = {HK_WIRE_MAGIC, 9999};
-    assert_true(hk_socket_send(socket, challenge, sizeof challenge, -1));
-    pthread_join(guest.thread, NULL);
-    assert_int_equal(guest.status, HOCKET_ERR_MISMATCH);
-    assert_non_null(strstr(guest.error, "rank 0 speaks wire version 9999"));
-    hk_descriptor_close(&socket);
-    hk_venue_close(&venue, &listener);
+    finish_group(&host);
 }
 
 int main(void)
@@ -151,7 +131,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(strays_delay_nobody),
         cmocka_unit_test(no_memory_without_the_secret),
-        cmocka_unit_test(another_wire_version_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,117 @@
+#include "engine/comm.h"
+#include "engine/mismatch.h"
+
+#include <stdlib.h>
+
+enum { CHECK_TAG = 1 };
+
+hocket_status hk_spread_reserve(hocket_comm *comm)
+{
+    if (!(comm->across.claims = calloc(2 * (size_t)comm->size, sizeof *comm->across.claims)))
+        return hk_fail_errno("cannot allocate memory");
+    return hk_runner_reserve(comm, &comm->across.checker, CHECK_TAG);
+}
+
+void hk_spread_destroy(hk_spread *spread)
+{
+    hk_runner_destroy(&spread->checker);
+    free(spread->claims);
+}
+
+static void start_check(hocket_comm *comm, hk_spread_phase phase, hk_kind kind, const void *in, void *out,
+                        size_t bytes)
+{
+    hk_spread *self = &comm->across;
+    bool pieces = kind == HK_ALLTOALL;
+    hk_side side = {.bytes = bytes,
+                    .stride = pieces ? bytes : 0,
+                    .extent = pieces ? bytes * (size_t)comm->size : bytes,
+                    .only = HK_EVERY_PEER};
+    self->phase = phase;
+    self->check = (hk_call){.kind = (uint8_t)kind,
+                            .dtype = HOCKET_U8,
+                            .op = HOCKET_SUM,
+                            .pattern = HK_SCHEDULED,
+                            .count = bytes,
+                            .bytes = bytes,
+                            .in = in,
+                            .out = out,
+                            .sends = side,
+                            .receives = side,
+                            .fold = hk_tally_fold,
+                            .fold_count = comm->size,
+                            .schedule = pieces ? comm->small_alltoall : comm->agreement};
+    hk_runner_begin(&self->checker, &self->check);
+}
+
+static void start_tally(hocket_comm *comm, hk_spread_phase phase)
+{
+    start_check(comm, phase, HK_ALLREDUCE, &comm->across.own, &comm->across.all, sizeof(hk_tally));
+}
+
+static void begin(hocket_comm *comm, const hk_call *call)
+{
+    hk_spread *self = &comm->across;
+    self->own.variant_count = 0;
+    self->own.balance = call->sends.pieces ? hk_call_balance(call, comm->rank, comm->size) : 0;
+    hk_tally_add_call(&self->own, comm->rank, hk_call_fingerprint(call), call->label);
+    start_tally(comm, HK_SPREAD_AGREEING);
+    if (call->kind != HK_REFUSED && call->schedule)
+        hk_runner_begin(&comm->runner, call);
+}
+
+static void conclude_check(hocket_comm *comm, const hocket_request *request)
+{
+    hk_spread *self = &comm->across;
+    const hk_call *call = &request->call;
+    uint64_t *to_peers = self->claims, *from_peers = self->claims + comm->size;
+    if (self->phase == HK_SPREAD_JUDGING || self->all.variant_count > 1) {
+        hk_mismatch_of_tally(comm, request, &self->all);
+    } else if (self->phase == HK_SPREAD_COMPARING) {
+        for (int peer = 0; peer < comm->size; peer++)
+            if (from_peers[peer] != call->receives.pieces[peer].bytes)
+                hk_tally_add_quarrel(&self->own, (hk_quarrel){peer, comm->rank, from_peers[peer],
+                                                              call->receives.pieces[peer].bytes});
+        start_tally(comm, HK_SPREAD_JUDGING);
+    } else if (self->all.balance && call->sends.pieces) {
+        for (int peer = 0; peer < comm->size; peer++)
+            to_peers[peer] = call->sends.pieces[peer].bytes;
+        start_check(comm, HK_SPREAD_COMPARING, HK_ALLTOALL, to_peers, from_peers, sizeof *to_peers);
+    } else {
+        self->phase = HK_SPREAD_AGREED;
+    }
+}
+
+bool hk_spread_advance(hocket_comm *comm)
+{
+    hk_spread *self = &comm->across;
+    hocket_request *request = HK_ITEM(comm->collectives.next, hocket_request, queue);
+    if (self->phase == HK_SPREAD_IDLE)
+        begin(comm, &request->call);
+    bool moved = hk_runner_advance(comm, &self->checker);
+    if (self->phase <= HK_SPREAD_AGREED)
+        moved |= hk_runner_advance(comm, &comm->runner);
+    /* Only now are the messages written, so that those of both schedules share a packet. */
+    if (moved && !comm->failed)
+        hk_messages_flush(comm);
+    if (!moved || comm->failed)
+        return moved;
+    hk_runner_use_the_wait(&self->checker);
+    hk_runner_use_the_wait(&comm->runner);
+    if (!self->checker.call && self->phase != HK_SPREAD_AGREED)
+        conclude_check(comm, request);
+    if (self->phase == HK_SPREAD_AGREED && !comm->runner.call) {
+        self->phase = HK_SPREAD_IDLE;
+        hk_list_remove(&request->queue);
+        hk_request_finish(request, HOCKET_OK);
+    }
+    return true;
+}
+
+void hk_spread_awaited(hocket_comm *comm, hk_rank_set *awaited)
+{
+    hk_messages_awaited(comm, &comm->across.checker.transfers, awaited);
+    /* Until the calls are known to match, a message may be missing only because its sender made another. */
+    if (comm->across.phase == HK_SPREAD_AGREED)
+        hk_messages_awaited(comm, &comm->runner.transfers, awaited);
+}

@@ -1,0 +1,54 @@
+#include "engine/tally.h"
+
+#include <string.h>
+
+/* With more variants than places, the rarest gives way, so a majority is never lost. */
+static void add_variant(hk_tally *tally, const hk_variant *added)
+{
+    hk_variant *rarest = tally->variants;
+    for (hk_variant *known = tally->variants; known < tally->variants + tally->variant_count; known++) {
+        if (memcmp(&known->fingerprint, &added->fingerprint, sizeof added->fingerprint) == 0) {
+            for (int i = 0; i < added->count && known->count + i < HK_TALLY_RANKS; i++)
+                known->ranks[known->count + i] = added->ranks[i];
+            known->count += added->count;
+            return;
+        }
+        rarest = known->count <= rarest->count ? known : rarest;
+    }
+    if (tally->variant_count < HK_TALLY_VARIANTS)
+        tally->variants[tally->variant_count++] = *added;
+    else if (added->count > rarest->count)
+        *rarest = *added;
+}
+
+void hk_tally_add_call(hk_tally *tally, int rank, hk_fingerprint fingerprint, const char *remark)
+{
+    hk_variant own = {.fingerprint = fingerprint, .count = 1, .ranks = {rank}};
+    if (remark)
+        memccpy(own.remark, remark, '\0', sizeof own.remark - 1);
+    add_variant(tally, &own);
+}
+
+void hk_tally_add_quarrel(hk_tally *tally, hk_quarrel quarrel)
+{
+    if (tally->quarrel_count < HK_LENGTH(tally->quarrels))
+        tally->quarrels[tally->quarrel_count++] = quarrel;
+}
+
+void hk_tally_fold(void *out, void *copy, const void *const *sources, int source_count, size_t count)
+{
+    (void)count;
+    hk_tally sum = {0}, added;
+    for (int source = 0; source < source_count; source++) {
+        memcpy(&added, sources[source], sizeof added);
+        sum.balance += added.balance;
+        for (size_t i = 0; i < hk_min(added.variant_count, HK_TALLY_VARIANTS); i++)
+            if (added.variants[i].count > 0 && added.variants[i].count <= HOCKET_MAX_RANKS)
+                add_variant(&sum, &added.variants[i]);
+        for (size_t i = 0; i < hk_min(added.quarrel_count, HK_LENGTH(added.quarrels)); i++)
+            hk_tally_add_quarrel(&sum, added.quarrels[i]);
+    }
+    memcpy(out, &sum, sizeof sum);
+    if (copy)
+        memcpy(copy, &sum, sizeof sum);
+}
