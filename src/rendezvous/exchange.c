@@ -10,6 +10,9 @@ enum { SPARE_SEATS = 32 };
 /* How long a rank looks for its roots before it checks that rank 0 agrees on which they are. */
 #define ARBITER_DELAY (200 * HK_MILLISECOND)
 
+/* So that a request under way at the deadline does not put the blame on the store. */
+#define STORE_GRACE (250 * HK_MILLISECOND)
+
 static hocket_status open_store(hk_exchange *exchange)
 {
     const hk_settings *settings = exchange->settings;
@@ -20,7 +23,7 @@ static hocket_status open_store(hk_exchange *exchange)
         (hk_store_request){.settings = settings,
                            .config = &exchange->config,
                            .launch = membership->launch.launcher ? &membership->launch : NULL,
-                           .deadline = exchange->patience.began + settings->timeout};
+                           .deadline = exchange->patience.began + settings->timeout + STORE_GRACE};
     /* Alone, this only has a bad address refused. */
     hocket_status status = hk_stores_open(&exchange->store_request, &directory->store);
     if (status || settings->size == 1) {

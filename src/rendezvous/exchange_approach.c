@@ -31,13 +31,38 @@ static void give_up(hk_exchange *exchange, hk_partner *root, hocket_status statu
     hk_exchange_fail(exchange, status);
 }
 
+static void explain_addresses(const hk_approach *approach, hk_text *text)
+{
+    const hk_endpoint *endpoint = &approach->record.endpoint;
+    hk_text_add(text, "cannot be reached at ");
+    for (int i = 0; i < endpoint->count; i++) {
+        char words[128];
+        const char *outcome = "leads back to this host";
+        for (const hk_attempt *attempt = approach->attempts;
+             attempt < approach->attempts + approach->attempt_count; attempt++)
+            if (memcmp(attempt->address.bytes, endpoint->addresses[i].bytes, sizeof attempt->address.bytes) ==
+                0)
+                outcome = attempt->error ? strerror_r(attempt->error, words, sizeof words) : "no answer";
+        hk_text_add(text, i ? ", " : "");
+        hk_address_describe(text, &endpoint->addresses[i], endpoint->port);
+        hk_text_add(text, " (%s)", outcome);
+    }
+    hk_text_add(text, ": set HOCKET_INTERFACE to an interface that all ranks can reach");
+}
+
 static void lose_root(hk_exchange *exchange, hk_partner *root)
 {
+    char words[768];
+    hk_text text = hk_text_start(words, sizeof words);
+    hk_text_add(&text, "died, exited or started without this rank");
+    if (!root->approach->challenged && !is_near(exchange, root->approach)) {
+        hk_text_add(&text, ", or ");
+        explain_addresses(root->approach, &text);
+    }
     if (root->role >= HK_PARTNER_ARBITER)
         hk_partner_drop(root);
     else
-        hk_exchange_fail_partner(exchange, root, HOCKET_ERR_PEER_LOST,
-                                 "died, exited or started without this rank");
+        hk_exchange_fail_partner(exchange, root, HOCKET_ERR_PEER_LOST, words);
 }
 
 static hocket_status plan_attempts(hk_exchange *exchange, hk_approach *approach)
@@ -125,8 +150,9 @@ static void answer_challenge(hk_exchange *exchange, hk_partner *root, hk_attempt
     hk_approach *approach = root->approach;
     root->stream = attempt->stream;
     attempt->stream = HK_CLOSED_STREAM;
-    attempt->error = 0;
     hk_approach_stop(approach);
+    for (int i = 0; i < approach->attempt_count; i++)
+        approach->attempts[i].error = 0;
     root->pid = challenge->pid;
     if (root->role == HK_PARTNER_ARBITER && same_topology(exchange, challenge->topology)) {
         hk_partner_drop(root);
@@ -262,23 +288,6 @@ hk_time hk_approach_advance(hk_exchange *exchange, hk_partner *root)
                                                        : approach->next_look;
 }
 
-static void list_addresses(const hk_approach *approach, hk_text *text)
-{
-    const hk_endpoint *endpoint = &approach->record.endpoint;
-    for (int i = 0; i < endpoint->count; i++) {
-        char words[128];
-        const char *outcome = "leads back to this host";
-        for (const hk_attempt *attempt = approach->attempts;
-             attempt < approach->attempts + approach->attempt_count; attempt++)
-            if (memcmp(attempt->address.bytes, endpoint->addresses[i].bytes, sizeof attempt->address.bytes) ==
-                0)
-                outcome = attempt->error ? strerror_r(attempt->error, words, sizeof words) : "no answer";
-        hk_text_add(text, i ? ", " : "");
-        hk_address_describe(text, &endpoint->addresses[i], endpoint->port);
-        hk_text_add(text, " (%s)", outcome);
-    }
-}
-
 void hk_approach_explain(const hk_exchange *exchange, const hk_partner *root, hk_text *text)
 {
     const hk_approach *approach = root->approach;
@@ -292,8 +301,7 @@ void hk_approach_explain(const hk_exchange *exchange, const hk_partner *root, hk
     } else if (!approach->record.endpoint.count) {
         hk_text_add(text, "never arrived, or is on another host and has opened no port");
     } else {
-        hk_text_add(text, "never arrived, or cannot be reached at ");
-        list_addresses(approach, text);
-        hk_text_add(text, ": set HOCKET_INTERFACE to an interface that all ranks can reach");
+        hk_text_add(text, "never arrived, or ");
+        explain_addresses(approach, text);
     }
 }

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-_Static_assert(offsetof(hk_greeting, terms) + HK_TERMS_BYTES == sizeof(hk_greeting), "it has no padding");
+_Static_assert(offsetof(hk_greeting, terms) + HK_GREETING_TERMS_BYTES == sizeof(hk_greeting),
+               "it has no padding");
 
 static size_t length_of(const hk_greeting *greeting)
 {

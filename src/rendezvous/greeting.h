@@ -30,7 +30,7 @@ typedef enum hk_frame_type {
     HK_FRAME_GOODBYE,
 } hk_frame_type;
 
-enum { HK_TERMS_BYTES = 768 };
+enum { HK_GREETING_TERMS_BYTES = 768 };
 
 typedef struct hk_greeting {
     hk_digest proof; /* the rest of a HELLO, proved */
@@ -38,8 +38,8 @@ typedef struct hk_greeting {
     int32_t rank, pid;
     hk_topology topology;
     hk_token root_name, nonce;
-    char host[74];              /* empty in a CHALLENGE, which strangers see */
-    char terms[HK_TERMS_BYTES]; /* sent up to its terminator */
+    char host[74];                       /* empty in a CHALLENGE, which strangers see */
+    char terms[HK_GREETING_TERMS_BYTES]; /* sent up to its terminator */
 } hk_greeting;
 
 /* What the root sends to prove itself, and to say who it is. */

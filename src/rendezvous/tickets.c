@@ -153,11 +153,12 @@ static hocket_status try_to_take(hk_tickets *tickets, hk_directory *directory, i
 }
 
 /* Of a random length, so that ranks that have just collided do not collide again. */
-static void pause_for(hk_time longest)
+static hk_time pause_for(hk_time longest)
 {
     uint64_t random = (uint64_t)hk_now() * 0x9e3779b97f4a7c15U >> 32;
-    struct timespec span = hk_to_timespec((hk_time)(random % (uint64_t)longest));
-    nanosleep(&span, NULL);
+    hk_time pause = (hk_time)(random % (uint64_t)longest);
+    struct timespec span = hk_to_timespec(pause);
+    return nanosleep(&span, NULL) == 0 ? pause : 0;
 }
 
 hocket_status hk_tickets_take(hk_tickets *tickets, hk_directory *directory, const hk_store_request *request,
@@ -176,7 +177,7 @@ hocket_status hk_tickets_take(hk_tickets *tickets, hk_directory *directory, cons
             return status;
         if (config->interrupt && config->interrupt(config->interrupt_context))
             return hk_fail(HOCKET_ERR_ABORTED, "was interrupted before it had a rank");
-        waited += hk_now() - before + longest_pause / 2; /* so a stop during the pause does not count */
+        waited += hk_now() - before;
         if (waited >= settings->timeout)
             return hk_fail(HOCKET_ERR_TIMEOUT, "timed out after %.3g s; the store %s handed out no rank",
                            hk_to_seconds(settings->timeout), tickets->store->name);
@@ -185,7 +186,7 @@ hocket_status hk_tickets_take(hk_tickets *tickets, hk_directory *directory, cons
                    hk_to_seconds(waited), tickets->store->name);
             warn_at = HK_FOREVER;
         }
-        pause_for(longest_pause);
+        waited += pause_for(longest_pause); /* as planned, so that a stop does not count */
         longest_pause = hk_earlier(2 * longest_pause, 2 * HK_TICK);
     }
 }

@@ -1,10 +1,12 @@
 # The start-up exchange through its internal interface, so the harness is linked to the library's own objects.
-add_library(exchange_support STATIC ../library/job.c ../library/usage.c memory_store.c namespaces.c ranks.c)
+add_library(exchange_support STATIC
+  ../library/job.c ../library/placement.c ../library/selection.c ../library/usage.c
+  memory_store.c namespaces.c ranks.c)
 target_link_libraries(exchange_support PUBLIC unit_core)
 get_target_property(inlines_across_files hocket_core INTERPROCEDURAL_OPTIMIZATION_RELEASE)
 
 add_custom_target(exchange_tests)
-foreach(topic allgather hosts)
+foreach(topic allgather failures hosts strangers topology)
   add_executable(exchange_${topic} test_${topic}.c)
   target_link_libraries(exchange_${topic} PRIVATE exchange_support)
   if(inlines_across_files)
