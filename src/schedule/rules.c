@@ -18,7 +18,7 @@ typedef struct rule {
     }
 
 /* Up to this many ranks, reaching all of them in one step costs no more peers than a logarithmic method. */
-enum { FEW = 4, MOST_RULES = 6 };
+enum { FEW = 4, MOST_RULES = 7 };
 
 #define SCAN_RULES                       \
     {                                    \
@@ -49,7 +49,8 @@ static const rule rules[HK_ALLTOALLV + 1][MOST_RULES] = {
                       {hk_doubling_allreduce, .bytes = KIB(32)},
                       {hk_ring_allreduce, .hosts = 3},
                       {hk_halving_allreduce, .bytes = KIB(8192)},
-                      {.schedule = hk_ring_allreduce}},
+                      {hk_ring_allreduce, .hosts = 32},
+                      {.schedule = hk_halving_allreduce}},
     [HK_REDUCE] = {FOLD_ONCE(hk_direct_reduce),
                    {hk_binomial_reduce, .bytes = KIB(256)},
                    {hk_chain_reduce, .hosts = 8},
@@ -105,21 +106,27 @@ static const char *name_of(hk_schedule *schedule)
     return algorithm->name;
 }
 
+/* The next rule from `row` on that can decide a call of more than `covered` bytes. */
+static const rule *in_force(const rule *row, const hk_layout *layout, size_t covered)
+{
+    while (!fits_layout(row, layout) || (row->bytes && row->bytes <= covered))
+        row++;
+    return row;
+}
+
 void hk_rules_describe(hk_kind kind, const hk_layout *layout, hk_text *text)
 {
     size_t covered = 0;
-    for (const rule *row = rules[kind];; row++) {
-        if (!fits_layout(row, layout) || (row->bytes && row->bytes <= covered))
-            continue;
-        hk_text_add(text, "%s", name_of(row->schedule));
+    const rule *row = in_force(rules[kind], layout, 0);
+    while (row->bytes || row->narrow_averages) {
+        const rule *next = in_force(row + 1, layout, hk_max(covered, row->bytes));
         if (row->narrow_averages) {
-            hk_text_add(text, " for f16 and fp8 averages, ");
-        } else if (row->bytes) {
-            hk_text_add(text, " up to %zu bytes, ", row->bytes);
+            hk_text_add(text, "%s for f16 and fp8 averages, ", name_of(row->schedule));
+        } else if (next->schedule != row->schedule) {
+            hk_text_add(text, "%s up to %zu bytes, ", name_of(row->schedule), row->bytes);
             covered = row->bytes;
-        } else {
-            hk_text_add(text, "%s", covered ? " above" : "");
-            return;
         }
+        row = next;
     }
+    hk_text_add(text, "%s%s", name_of(row->schedule), covered ? " above" : "");
 }
