@@ -232,6 +232,46 @@ static bool no_stray_reads(void)
     return for_each_pair(pair_beside_closed_pages);
 }
 
+/* Zeros that change no sum: negative ones, in a floating-point type. */
+static void fill_with_zeros(unsigned char *buffer, size_t bytes, hocket_dtype dtype)
+{
+    size_t part = oracle_alignment(dtype);
+    memset(buffer, 0, bytes);
+    for (size_t end = part; end <= bytes && !oracle_accepts(dtype, HOCKET_BXOR); end += part)
+        buffer[end - 1] = 0x80;
+}
+
+/* Dividing a few sources by more than their number is an average whose other operands are zero. */
+static bool pair_divides(hocket_dtype dtype, hocket_op op)
+{
+    enum { DIVISOR = 7, MOST_BYTES = 640, GUARD_BYTE = 0xa5 };
+    bool passed = true;
+    for (int source_count = 3; op == HOCKET_AVG && source_count > 0; source_count--) {
+        problem p = problem_create(dtype, op, DIVISOR, MOST_BYTES / oracle_size(dtype));
+        for (int s = source_count; s < DIVISOR; s++)
+            fill_with_zeros(p.sources[s], MOST_BYTES, dtype);
+        problem_solve(&p);
+        for (size_t count = 0; count <= p.count; count++)
+            for (int i = 0; hk_kernels_available(i); i++) {
+                _Alignas(16) unsigned char out[MOST_BYTES + 1];
+                size_t bytes = count * oracle_size(dtype);
+                const void *sources[] = {memcpy(out, p.sources[0], bytes), p.sources[1], p.sources[2]};
+                out[bytes] = GUARD_BYTE;
+                hk_kernels_available(i)->divide[dtype](out, sources, source_count, count, DIVISOR);
+                passed &= memcmp(out, p.expected, bytes) == 0 && out[bytes] == GUARD_BYTE;
+            }
+        problem_destroy(&p);
+    }
+    if (!passed)
+        fprintf(stderr, "dtype %d divides partial sums wrongly\n", dtype);
+    return passed;
+}
+
+static bool partial_sums_divide(void)
+{
+    return for_each_pair(pair_divides);
+}
+
 const check checks[CHECK_COUNT] = {
     {"only_sensible_pairs_exist", only_sensible_pairs_exist},
     {"known_values", known_values},
@@ -243,4 +283,5 @@ const check checks[CHECK_COUNT] = {
     {"all_16_bit_floats", all_16_bit_floats},
     {"hostile_float_modes", hostile_float_modes},
     {"no_stray_reads", no_stray_reads},
+    {"partial_sums_divide", partial_sums_divide},
 };

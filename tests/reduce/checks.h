@@ -10,7 +10,7 @@ typedef struct check {
     bool (*passes)(void);
 } check;
 
-enum { CHECK_COUNT = 10 };
+enum { CHECK_COUNT = 11 };
 extern const check checks[CHECK_COUNT];
 
 bool known_values(void);
