@@ -107,7 +107,7 @@ typedef struct hocket_config {
     double timeout; /* seconds, or HOCKET_NEVER; 0 is unset */
     const char *store;
     const hocket_store *store_callbacks; /* instead of `store` */
-    const hocket_group_id *group_id;     /* instead of a store and a secret */
+    const hocket_group_id *group_id;     /* instead of a secret, and on one host of a store too */
     const char *group;                   /* a name that keeps apart groups that start at the same time */
     const char *secret;
     const char *backend;

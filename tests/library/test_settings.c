@@ -110,19 +110,13 @@ static void contradictory_choices_are_refused(job_rank *me)
 static void what_this_build_lacks_is_unsupported(job_rank *me)
 {
     static const char *const CASES[][2] = {
-        {"HOCKET_BACKEND", "ucc"},
-        {"HOCKET_BACKEND", "mpi"},
-        {"HOCKET_BACKEND", "nccl"},
-        {"HOCKET_BACKEND", "hccl"},
-        {"HOCKET_TRANSPORT", "tcp"},
-        {"HOCKET_STORE", "tcp://127.0.0.1:0"},
-        {"HOCKET_STORE", "redis://127.0.0.1:0/job"},
-        {"HOCKET_TUNING", "/dev/null"},
-        {"HOCKET_TRACE", "/dev/null"},
-        {"HOCKET_SIZE", "257"},
+        {"HOCKET_BACKEND", "ucc"},  {"HOCKET_BACKEND", "mpi"},      {"HOCKET_BACKEND", "nccl"},
+        {"HOCKET_BACKEND", "hccl"}, {"HOCKET_TUNING", "/dev/null"}, {"HOCKET_TRACE", "/dev/null"},
+        {"HOCKET_SIZE", "131073"},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++)
         CHECK_STATUS(init_with(CASES[i][0], CASES[i][1], NULL, &me->comm), HOCKET_ERR_UNSUPPORTED);
+    setenv("HOCKET_TRANSPORT", "shm", 1);
     CHECK_STATUS(init_with("HOCKET_HOST_ID", me->rank ? "left" : "right", NULL, &me->comm),
                  HOCKET_ERR_UNSUPPORTED);
 }
@@ -191,13 +185,11 @@ static void bad_config_fields_are_named(job_rank *me)
     CHECK_CONFIG_REFUSED(algorithm, "guess");
     CHECK_CONFIG_REFUSED(custom_allreduce, "maybe");
 
-    hocket_group_id id;
-    CHECK_OK(hocket_make_group_id(&id));
     hocket_config two_routes = HOCKET_CONFIG_INIT;
-    two_routes.group_id = &id;
+    two_routes.store_callbacks = &(hocket_store){.struct_size = sizeof(hocket_store)};
     two_routes.store = getenv("HOCKET_STORE");
     CHECK_STATUS(hocket_init(&two_routes, &me->comm), HOCKET_ERR_ARGUMENT);
-    CHECK_ERROR_SAYS("group_id");
+    CHECK_ERROR_SAYS("more than one");
 }
 
 static void structs_of_other_versions_are_understood(job_rank *me)

@@ -89,8 +89,8 @@ static hocket_config take_route(const job_rank *me, route way, int group)
     static hocket_store callbacks;
     snprintf(store, sizeof store, "file://%s/job-%d", me->folder, group);
     snprintf(secret, sizeof secret, "secret %d of the test with pid %d", group, (int)job_pid(0));
-    callbacks = (hocket_store){sizeof callbacks, shared, store_set, store_get,
-                               way == CALLBACKS ? store_remove : NULL};
+    callbacks = (hocket_store){
+        sizeof callbacks, shared, store_set, store_get, way == CALLBACKS ? store_remove : NULL, NULL};
     if (me->rank == 0) {
         memset(shared, 0, sizeof *shared);
         for (int i = 0; i < MAX_GROUPS; i++)
@@ -171,6 +171,7 @@ static void a_half_described_job_names_what_is_missing(job_rank *me)
 {
     static const char *const NEEDED[] = {"HOCKET_RANK", "HOCKET_SIZE", "HOCKET_STORE"};
     unsetenv(NEEDED[me->rank]);
+    unsetenv("HOCKET_STORE"); /* or it would hand out the missing rank */
     CHECK_STATUS(hocket_init(NULL, &me->comm), HOCKET_ERR_ARGUMENT);
     CHECK_ERROR_SAYS(NEEDED[me->rank]);
 }
@@ -360,7 +361,8 @@ static int fail_to_get(void *context, const char *key, char *value, size_t capac
 static void a_broken_store_is_reported_at_once(job_rank *me)
 {
     hocket_config configs[] = {DEFAULTS, DEFAULTS};
-    configs[0].store_callbacks = &(hocket_store){sizeof(hocket_store), NULL, fail_to_set, fail_to_get, NULL};
+    configs[0].store_callbacks =
+        &(hocket_store){sizeof(hocket_store), NULL, fail_to_set, fail_to_get, NULL, NULL};
     configs[1].store = "file:///dev/null/folder";
     for (size_t i = 0; i < COUNT_OF(configs); i++) {
         double start = job_now();
