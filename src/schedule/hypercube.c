@@ -18,7 +18,7 @@ typedef struct hypercube {
 
 static hypercube hypercube_of(const hk_group *group, hk_span input, hk_span work, size_t landing)
 {
-    int dimensions = hk_log2_up(group->size + 1) - 1, pairs = group->size - (1 << dimensions);
+    int dimensions = hk_log2_up(group->size / 2 + 1), pairs = group->size - (1 << dimensions);
     bool paired = group->me < 2 * pairs;
     return (hypercube){group,  dimensions,
                        pairs,  paired ? group->me / 2 : group->me - pairs,

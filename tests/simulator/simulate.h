@@ -76,9 +76,11 @@ outcome simulate_cleanly(const scenario *plan);
 const hk_algorithm *algorithm_named(hk_kind kind, const char *name);
 void lay_out(hk_layout *layout, int size, placement how);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its arguments */
 #define FOR_EACH_SCHEDULE(algorithm, kind)                                                \
     for (const hk_algorithm *algorithm = hk_algorithms; (algorithm)->name; (algorithm)++) \
         for (hk_kind kind = HK_ALLREDUCE; (kind) <= HK_ALLTOALLV; (kind)++)               \
             if ((algorithm)->schedule && ((algorithm)->kinds & HK_KIND_BIT(kind)))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

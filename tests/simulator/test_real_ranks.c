@@ -40,10 +40,23 @@ static void gives_the_right_results(job_rank *me)
     CHECK(served > 0);
 }
 
-#define FORCING(name)                                                                       \
-    JOB_TEST(gives_the_right_results, .size = 1, .settings = "HOCKET_ALGORITHM=" name),     \
-        JOB_TEST(gives_the_right_results, .size = 2, .settings = "HOCKET_ALGORITHM=" name), \
-        JOB_TEST(gives_the_right_results, .size = 6, .settings = "HOCKET_ALGORITHM=" name)
+/* 6 ranks: the sum is exact in F32, and in F16 only the average fits. */
+static void averages_divide_once(job_rank *me)
+{
+    float whole = (float)(6 * me->rank), mean = 0;
+    CHECK_OK(hocket_allreduce(me->comm, &whole, &mean, 1, HOCKET_F32, HOCKET_AVG, NULL));
+    CHECK(mean == 15);
+    uint16_t largest = 0x7bff, narrow_mean = 0;
+    CHECK_OK(hocket_allreduce(me->comm, &largest, &narrow_mean, 1, HOCKET_F16, HOCKET_AVG, NULL));
+    CHECK_EQUAL(narrow_mean, largest);
+}
+
+#define FORCED(name, ranks, placement)                                       \
+    JOB_TEST(gives_the_right_results, .size = (ranks), .hosts = (placement), \
+             .settings = "HOCKET_ALGORITHM=" name)
+#define FORCING(name)                                                                \
+    FORCED(name, 1, ONE_HOST), FORCED(name, 5, ONE_HOST), FORCED(name, 5, OVER_TCP), \
+        FORCED(name, 7, "abacbab")
 
 static const struct CMUnitTest TESTS[] = {
     FORCING("recursive_doubling"),
@@ -55,6 +68,7 @@ static const struct CMUnitTest TESTS[] = {
     FORCING("binary_tree"),
     FORCING("chain"),
     FORCING("direct"),
+    JOB_TEST(averages_divide_once, .size = 6, .hosts = "abacba", .settings = "HOCKET_ALGORITHM=auto"),
 };
 
 JOB_MAIN(TESTS)

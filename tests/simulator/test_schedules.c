@@ -8,9 +8,11 @@
 
 enum { MOST = 64, CHUNK = 64, CHUNK_TOKENS = CHUNK / sizeof(token) };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its arguments */
 #define FOR_EACH_JOB(size, how, most)              \
     for (int size = 1; (size) <= (most); (size)++) \
         for (placement how = 0; (how) < PLACEMENT_COUNT; (how)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Long enough for a few rounds and a short last one. An allreduce's round has a chunk for each rank. */
 static size_t several_chunks(hk_kind kind, int size)
