@@ -34,6 +34,9 @@ PEERS = [
     Peer("MPICH", "mpich", ["mpiexec", "-bind-to", "core"]),
     Peer("UCC", "openmpi", OPEN_MPI + OB1 + A_CORE_EACH, library="ucc"),
 ]
+# Both libraries over loopback. Open MPI leaves that interface out unless it is named.
+OVER_TCP = ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo"]
+TCP_PEER = Peer("Open MPI TCP", "openmpi", OPEN_MPI + OVER_TCP + A_CORE_EACH + ["-x", "HOCKET_TRANSPORT=tcp"])
 CROWDED_PEER = Peer("Open MPI ob1", "openmpi", OPEN_MPI + OB1 + SHARING_CORES)
 
 

@@ -99,7 +99,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5, help="launches for each peer, of 9 rounds each")
     parser.add_argument("--collectives", nargs="+", choices=COLLECTIVES, default=COLLECTIVES)
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES, help="in bytes")
-    parser.add_argument("--only", choices=["pair", "crowded"], help="run one of the two races")
+    parser.add_argument("--only", choices=["shm", "tcp", "crowded"], help="run one of the races")
     options = parser.parse_args()
     if options.runs < 1:
         parser.error("--runs must be 1 or more")
@@ -107,13 +107,19 @@ def main() -> None:
     peers.install(options.peers)
     print(f"Peers: {peers.versions(options.peers)}\n")
 
-    if options.only != "crowded":
+    if options.only in (None, "shm"):
         results = measure(options, peers.PEERS, 2, options.collectives, options.sizes)
         print("Two ranks: the best peer's time over hocket's\n")
         print_ratios(results, options.collectives, options.sizes)
         print_times(results)
+    names = [name for name in options.collectives if name != "broadcast"]
+    if options.only in (None, "tcp") and names:
+        results = measure(options, [peers.TCP_PEER], 2, names, options.sizes)
+        print("Two ranks over TCP: Open MPI's time over hocket's\n")
+        print_ratios(results, names, options.sizes)
+        print_times(results)
     sizes = [size for size in options.sizes if size <= CROWDED_MOST_BYTES]
-    if options.only != "pair" and sizes:
+    if options.only in (None, "crowded") and sizes:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
         results = measure(options, [peers.CROWDED_PEER], CROWDED_RANKS, ["allreduce"], sizes)
         print(f"{CROWDED_RANKS} ranks on two cores: Open MPI's time over hocket's\n")

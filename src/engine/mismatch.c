@@ -87,7 +87,7 @@ static void explain_pieces(hocket_comm *comm, const hocket_request *request, con
     }
 }
 
-void hk_mismatch_of_tally(hocket_comm *comm, const hocket_request *request, hk_tally *tally)
+static void explain(hocket_comm *comm, const hocket_request *request, hk_tally *tally)
 {
     tally->variant_count = (uint32_t)hk_min(tally->variant_count, HK_TALLY_VARIANTS);
     tally->quarrel_count = (uint32_t)hk_min(tally->quarrel_count, HK_LENGTH(tally->quarrels));
@@ -95,6 +95,11 @@ void hk_mismatch_of_tally(hocket_comm *comm, const hocket_request *request, hk_t
         explain_calls(comm, request, tally);
     else
         explain_pieces(comm, request, tally);
+}
+
+void hk_mismatch_of_tally(hocket_comm *comm, const hocket_request *request, hk_tally *tally)
+{
+    explain(comm, request, tally);
     hk_comm_fail(comm);
 }
 
@@ -121,7 +126,12 @@ void hk_mismatch_of_posts(hocket_comm *comm, const hocket_request *request)
             if (desks[from].claims[to].sent != desks[to].claims[from].expected)
                 hk_tally_add_quarrel(&tally, (hk_quarrel){from, to, desks[from].claims[to].sent,
                                                           desks[to].claims[from].expected});
-    hk_mismatch_of_tally(comm, request, &tally);
+    explain(comm, request, &tally);
+    /* A tally lists only a few ranks, but here all are known. */
+    for (int rank = 0; rank < comm->size; rank++)
+        if (memcmp(posted_by(comm, rank), &majority_of(&tally)->fingerprint, sizeof(hk_fingerprint)) != 0)
+            hk_comm_blame(comm, rank);
+    hk_comm_fail(comm);
 }
 
 void hk_mismatch_of_message(hocket_comm *comm, const hocket_request *receive, int sender,
