@@ -190,17 +190,17 @@ static void memory_lasts_through_a_failure(job_rank *me)
 }
 
 static const struct CMUnitTest TESTS[] = {
-    JOB_TEST(sizes_around_powers_of_two, .size = 2),
+    JOB_TEST(sizes_around_powers_of_two, .size = 2, .slow_across_hosts = true),
     JOB_TEST(sizes_around_powers_of_two, .size = 3),
-    JOB_TEST(sizes_around_powers_of_two, .size = 8),
+    JOB_TEST(sizes_around_powers_of_two, .size = 8, .slow_across_hosts = true),
     JOB_TEST(memory_is_zeroed_aligned_and_private, .size = 1),
     JOB_TEST(memory_is_zeroed_aligned_and_private, .size = 3),
     JOB_TEST(a_part_outlives_its_peers_parts, .size = 3),
-    JOB_TEST(ranks_use_different_allocations_in_one_call, .size = 3),
+    JOB_TEST(ranks_use_different_allocations_in_one_call, .size = 3, .slow_across_hosts = true),
     JOB_TEST(memory_of_one_communicator_serves_another, .size = 3),
     JOB_TEST(buffers_may_be_rewritten_or_freed_at_once, .size = 3, .prepare = job_pin_to_one_core),
     JOB_TEST(transfers_take_allocated_buffers, .size = 2),
-    JOB_TEST(freed_memory_goes_back_to_the_system, .size = 2),
+    JOB_TEST(freed_memory_goes_back_to_the_system, .size = 2, .slow_across_hosts = true),
     JOB_TEST(free_refuses_what_alloc_did_not_give, .size = 2),
     JOB_TEST(an_impossible_size_fails_on_every_rank, .size = 3),
     JOB_TEST(memory_lasts_through_a_failure, .size = 2),

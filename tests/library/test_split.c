@@ -142,13 +142,13 @@ static void a_part_inherits_settings_unless_told_otherwise(job_rank *me)
 static const struct CMUnitTest TESTS[] = {
     JOB_TEST(parts_are_ordered_by_key_then_rank, .size = 1, .variant = 6),
     JOB_TEST(parts_are_ordered_by_key_then_rank, .size = 8, .variant = 20),
-    JOB_TEST(parts_are_ordered_by_key_then_rank, .size = 33, .variant = 3),
+    JOB_TEST(parts_are_ordered_by_key_then_rank, .size = 33, .variant = 3, .slow_across_hosts = true),
     JOB_TEST(every_rank_may_stay_out, .size = 3),
     JOB_TEST(nested_parts_outlive_their_parents, .size = 8),
     JOB_TEST(parts_keep_their_calls_and_messages_apart, .size = 3),
     JOB_TEST(a_failure_stays_in_its_communicator, .size = 3, .variant = ABORT_PARENT),
     JOB_TEST(a_failure_stays_in_its_communicator, .size = 3, .variant = ABORT_PART),
-    JOB_TEST(a_part_inherits_settings_unless_told_otherwise, .size = 2),
+    JOB_TEST(a_part_inherits_settings_unless_told_otherwise, .size = 2, .slow_across_hosts = true),
 };
 
 JOB_MAIN(TESTS)

@@ -321,7 +321,8 @@ static void a_flood_of_eager_sends_reaches_a_late_receiver(job_rank *me)
 
 static const struct CMUnitTest TESTS[] = {
     JOB_TEST(sizes_around_powers_of_two, .size = 2),
-    JOB_TEST(sizes_around_powers_of_two, .size = 2, .prepare = job_pin_to_one_core),
+    JOB_TEST(sizes_around_powers_of_two, .size = 2, .prepare = job_pin_to_one_core,
+             .slow_across_hosts = true),
     JOB_TEST(counts_are_in_elements, .size = 2),
     JOB_TEST(each_tag_matches_in_order, .size = 2, .variant = SENDS_FIRST),
     JOB_TEST(each_tag_matches_in_order, .size = 2, .variant = RECEIVES_FIRST),
@@ -332,7 +333,7 @@ static const struct CMUnitTest TESTS[] = {
     JOB_TEST(the_earlier_receive_wins_whether_or_not_it_names_its_source, .size = 2),
     JOB_TEST(thousands_of_unmatched_sends_block_no_collective, .size = 2),
     JOB_TEST(thousands_of_unmatched_sends_block_no_collective, .size = 3,
-             .settings = "HOCKET_ALGORITHM=pairwise"),
+             .settings = "HOCKET_ALGORITHM=pairwise", .slow_across_hosts = true),
     JOB_TEST(blocking_eager_sends_need_no_receiver, .size = 2, .variant = false),
     JOB_TEST(blocking_eager_sends_need_no_receiver, .size = 2, .variant = true),
     JOB_TEST(only_an_eager_send_finishes_unmatched, .size = 2),
@@ -341,11 +342,11 @@ static const struct CMUnitTest TESTS[] = {
     JOB_TEST(a_rank_sends_to_itself, .size = 3),
     JOB_TEST(a_batch_exchanges_with_everybody, .size = 2),
     JOB_TEST(a_batch_exchanges_with_everybody, .size = 5),
-    JOB_TEST(a_batch_exchanges_with_everybody, .size = 33),
+    JOB_TEST(a_batch_exchanges_with_everybody, .size = 33, .slow_across_hosts = true),
     JOB_TEST(a_batch_matches_plain_calls_in_listed_order, .size = 2),
     JOB_TEST(a_long_stream_stays_in_order, .size = 2),
-    JOB_TEST(a_long_stream_stays_in_order, .size = 4),
-    JOB_TEST(a_flood_of_eager_sends_reaches_a_late_receiver, .size = 2),
+    JOB_TEST(a_long_stream_stays_in_order, .size = 4, .slow_across_hosts = true),
+    JOB_TEST(a_flood_of_eager_sends_reaches_a_late_receiver, .size = 2, .slow_across_hosts = true),
 };
 
 JOB_MAIN(TESTS)

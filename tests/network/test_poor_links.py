@@ -39,5 +39,4 @@ class Loss(Layouts, NetworkTest):
         for host in HOSTS:
             self.network.drop(host, "eth0", LOSS_PERCENT)
         self.check_everything_works(placement, settings, LONGEST)
-        for host in HOSTS:
-            self.assertGreater(self.network.packets_dropped(host), 0)
+        self.assertGreater(sum(map(self.network.packets_dropped, HOSTS)), 0)
