@@ -74,7 +74,8 @@ static hocket_status choose_partners(hk_exchange *exchange)
     if (added && rank != 0 && !hk_partner_find(exchange, 0)) {
         hk_partner *arbiter = hk_partner_add(exchange, 0, HK_PARTNER_ARBITER, true);
         if (arbiter)
-            arbiter->approach->next_look = hk_exchange_now(exchange) + ARBITER_DELAY;
+            arbiter->approach->next_look =
+                hk_exchange_now(exchange) + hk_earlier(ARBITER_DELAY, exchange->settings->timeout / 10);
         added = arbiter;
     }
     return added ? HOCKET_OK : hk_fail_errno("cannot allocate memory");
@@ -161,32 +162,32 @@ static void release(hk_exchange *exchange)
 }
 
 hocket_status hk_exchange_open(hk_settings *settings, const hocket_config *config, const char *terms,
-                               hk_exchange **opened)
+                               hk_exchange **exchange)
 {
-    *opened = NULL;
-    hk_exchange *exchange = calloc(1, sizeof *exchange);
-    if (!exchange)
+    *exchange = NULL;
+    hk_exchange *self = calloc(1, sizeof *self);
+    if (!self)
         return hk_fail_errno("cannot allocate memory");
-    exchange->settings = settings;
-    exchange->config = *config;
-    exchange->door.local.socket = exchange->door.tcp.socket = -1;
-    exchange->next_hook = hk_now() + HK_TICK;
-    hk_patience_start(exchange);
-    hocket_status status = take_place(exchange, settings, terms);
+    self->settings = settings;
+    self->config = *config;
+    self->door.local.socket = self->door.tcp.socket = -1;
+    self->next_hook = hk_now() + HK_TICK;
+    hk_patience_start(self);
+    hocket_status status = take_place(self, settings, terms);
     if (status) {
-        release(exchange);
+        release(self);
         return status;
     }
-    if (exchange->is_root && settings->size > 1)
-        hk_exchange_fail(exchange, hk_door_open(exchange));
-    if (exchange->directory.store && exchange->directory.store->allgather)
-        hk_exchange_fail(exchange, spread_records(exchange));
-    if (exchange->status) {
-        status = hk_failure_adopt(&exchange->failure);
-        hk_exchange_close(exchange, status);
+    if (self->is_root && settings->size > 1)
+        hk_exchange_fail(self, hk_door_open(self));
+    if (self->directory.store && self->directory.store->allgather)
+        hk_exchange_fail(self, spread_records(self));
+    if (self->status) {
+        status = hk_failure_adopt(&self->failure);
+        hk_exchange_close(self, status);
         return status;
     }
-    *opened = exchange;
+    *exchange = self;
     return HOCKET_OK;
 }
 

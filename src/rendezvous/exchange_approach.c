@@ -105,6 +105,8 @@ static hocket_status look_up(hk_exchange *exchange, hk_partner *root)
     hocket_status status = hk_directory_find(directory, root->rank, &record, &found);
     if (status)
         return status;
+    approach->looked = true;
+    approach->ever_found |= found;
     /* Rank 0 hears only from those who disagree with it, or it would serve the whole job after all. */
     if (found && root->role == HK_PARTNER_ARBITER && same_topology(exchange, record.topology))
         found = false;

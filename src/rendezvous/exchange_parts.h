@@ -39,6 +39,7 @@ typedef struct hk_attempt {
 typedef struct hk_approach {
     hk_root_record record;
     bool found, left_note;
+    bool looked, ever_found;
     bool challenged; /* so it was alive, and if it stops answering it is lost */
     hk_time began, next_look, next_dial;
     int attempt_count, dialled;

@@ -53,10 +53,26 @@ static void describe_fault(const hk_exchange *exchange, fault wanted, hk_text *t
     hk_text_add(text, " %s", words[wanted]);
 }
 
+/* A root may be missing only because it waits for a store that rank 0 would serve. */
+static void describe_arbiter(const hk_exchange *exchange, hk_text *text, bool blame)
+{
+    for (int i = 0; i < exchange->partner_count; i++) {
+        const hk_partner *partner = &exchange->partners[i];
+        if (partner->role != HK_PARTNER_ARBITER || partner->stage != HK_PARTNER_ABSENT ||
+            !partner->approach->looked || partner->approach->ever_found)
+            continue;
+        hk_text_add(text, "; rank 0 never arrived");
+        if (blame)
+            hk_failure_blame(0, "", 0);
+    }
+}
+
 static void describe(const hk_exchange *exchange, fault vaguest, hk_text *text, bool blame)
 {
     const hk_door *door = &exchange->door;
     const hk_endpoint *endpoint = &door->record.endpoint;
+    if (has_fault(exchange, UNREACHED))
+        describe_arbiter(exchange, text, blame);
     for (fault wanted = UNREACHED; wanted <= vaguest; wanted++)
         describe_fault(exchange, wanted, text, blame);
     if (door->bad_secrets && door->local.socket >= 0)

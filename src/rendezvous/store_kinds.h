@@ -17,7 +17,8 @@ typedef struct hk_store_address {
 typedef struct hk_tcp_store_plan {
     hk_store_place place;
     enum { HK_STORE_CLIENT, HK_STORE_SERVER, HK_STORE_FIRST_TO_BIND } role;
-    const char *job; /* if a launcher's job was led to the port; NULL if the user chose it */
+    bool any_rank_serves; /* the server need not be rank 0 */
+    const char *job;      /* if a launcher's job was led to the port; NULL if the user chose it */
 } hk_tcp_store_plan;
 
 /* A rank that is alone has its address checked, and touches nothing. */

@@ -49,8 +49,10 @@ hocket_status hk_store_open_slurm(const hk_store_request *request, hk_meeting_st
     /* Task 0 need not be on the first node. */
     bool serves = strcmp(hk_launcher_variable("SLURM_NODEID"), "0") == 0 &&
                   strcmp(hk_launcher_variable("SLURM_LOCALID"), "0") == 0;
-    hk_tcp_store_plan plan = {
-        .place.port = choose_port(step), .role = serves ? HK_STORE_SERVER : HK_STORE_CLIENT, .job = step};
+    hk_tcp_store_plan plan = {.place.port = choose_port(step),
+                              .role = serves ? HK_STORE_SERVER : HK_STORE_CLIENT,
+                              .any_rank_serves = true,
+                              .job = step};
     const char *nodes = hk_launcher_variable("SLURM_STEP_NODELIST");
     if (!first_node(nodes, plan.place.host, sizeof plan.place.host))
         return hk_store_refuse_address(HOCKET_ERR_ARGUMENT, &(hk_store_address){"SLURM_STEP_NODELIST", nodes},

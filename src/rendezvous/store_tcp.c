@@ -21,7 +21,7 @@ typedef struct tcp_store {
     hk_store_wait wait;
     hk_store_place place;
     hk_endpoint served; /* where this process would listen */
-    bool may_serve;
+    bool may_serve, served_by_rank_0;
     hk_store_server *server; /* if it does */
     size_t most_keys;
     hk_digest job, secret;
@@ -120,6 +120,10 @@ static hocket_status write_value(tcp_store *self, bool *written)
     while ((status = ask_once(self)) == HOCKET_ERR_PEER_LOST)
         if ((status = hk_store_pause_for_server(&self->wait, &pause)))
             break;
+    if (status == HOCKET_ERR_TIMEOUT && self->served_by_rank_0 && !self->server_met) {
+        hk_failure_blame(0, "", 0);
+        return hk_failure_prefix("rank 0, which serves the store, never arrived or is out of reach; ");
+    }
     *written = !status && self->dialogue.answer.outcome == HK_STORE_YES;
     if (!status && self->dialogue.answer.outcome == HK_STORE_FULL)
         return hk_fail(HOCKET_ERR_SYSTEM, "%s has no room for another key", self->name);
@@ -230,6 +234,7 @@ static hocket_status take_role(tcp_store *self, const hk_store_request *request,
     self->served = (hk_endpoint){.port = self->place.port};
     if (plan->job && plan->role == HK_STORE_SERVER)
         return serve(self, OTHER_JOB_TIME);
+    self->served_by_rank_0 = plan->role == HK_STORE_CLIENT && !plan->any_rank_serves;
     hocket_status status = hk_store_place_resolve(&self->wait, &self->place);
     if (status || plan->role == HK_STORE_CLIENT)
         return status;

@@ -217,10 +217,12 @@ void hk_tickets_finish(hk_tickets *tickets)
 
 void hk_tickets_cancel(hk_tickets *tickets)
 {
+    if (!tickets->store)
+        return;
     draw current;
     bool closed = false;
     /* Closed first, since a store may be unable to remove. */
-    for (int tries = 0; tickets->store && !closed && tries < 8; tries++) {
+    for (int tries = 0; !closed && tries < 8; tries++) {
         if (read_draw(tickets, &current) || !is_open(tickets, &current))
             break;
         current.left = 0;

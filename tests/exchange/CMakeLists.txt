@@ -6,7 +6,7 @@ target_link_libraries(exchange_support PUBLIC unit_core)
 get_target_property(inlines_across_files hocket_core INTERPROCEDURAL_OPTIMIZATION_RELEASE)
 
 add_custom_target(exchange_tests)
-foreach(topic allgather failures hosts strangers topology)
+foreach(topic allgather failures frames hosts strangers topology)
   add_executable(exchange_${topic} test_${topic}.c)
   target_link_libraries(exchange_${topic} PRIVATE exchange_support)
   if(inlines_across_files)

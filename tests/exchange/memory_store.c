@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { MOST_KEYS = 64, MOST_RANKS = 16, VALUE_BYTES = 512 };
+enum { MOST_KEYS = 128, MOST_RANKS = 16, VALUE_BYTES = 512 };
 
 typedef struct entry {
     char key[128], value[VALUE_BYTES];
@@ -42,16 +42,31 @@ static entry *lock_and_find(const char *key)
     return find(key);
 }
 
-static int store_set(void *context, const char *key, const char *value)
+static void put(entry *found, const char *key, const char *value)
 {
-    (void)context;
-    entry *found = lock_and_find(key);
     found = found ? found : find("");
     CHECK(found && strlen(key) < sizeof found->key && strlen(value) < sizeof found->value);
     snprintf(found->key, sizeof found->key, "%s", key);
     snprintf(found->value, sizeof found->value, "%s", value);
+}
+
+static int store_set(void *context, const char *key, const char *value)
+{
+    (void)context;
+    put(lock_and_find(key), key, value);
     atomic_flag_clear(&shared->lock);
     return 0;
+}
+
+static int store_replace(void *context, const char *key, const char *expected, const char *value)
+{
+    (void)context;
+    entry *found = lock_and_find(key);
+    bool matches = strcmp(found ? found->value : "", expected) == 0;
+    if (matches)
+        put(found, key, value);
+    atomic_flag_clear(&shared->lock);
+    return matches;
 }
 
 static int store_get(void *context, const char *key, char *value, size_t capacity)
@@ -80,7 +95,8 @@ void memory_store_clear(void)
 
 const hocket_store *memory_store(bool can_remove)
 {
-    static hocket_store store = {.struct_size = sizeof store, .set = store_set, .get = store_get};
+    static hocket_store store = {
+        .struct_size = sizeof store, .set = store_set, .get = store_get, .replace = store_replace};
     store.remove = can_remove ? store_remove : NULL;
     return &store;
 }

@@ -130,7 +130,7 @@ static void check_ranks_are_distinct(participant *self, int process)
 
 static void ranks_are_handed_out_in_order_of_joining(job_rank *me)
 {
-    participant *self = take_route(me, FILE_STORE);
+    participant *self = take_route(me, (route)me->variant);
     unsetenv("HOCKET_RANK");
     int turn = me->size - 1 - me->rank;
     job_await(turn);
@@ -142,7 +142,24 @@ static void ranks_are_handed_out_in_order_of_joining(job_rank *me)
         CHECK_OK(open_exchange(self));
         check_ranks_are_distinct(self, me->rank);
     }
-    check_store_is_empty(me);
+    if (me->variant != CALLBACKS_THAT_KEEP)
+        check_store_is_empty(me);
+}
+
+static void ranks_are_handed_out_anew_after_a_timeout(job_rank *me)
+{
+    participant *self = take_route(me, (route)me->variant);
+    unsetenv("HOCKET_RANK");
+    self->config.timeout = 0.2;
+    if (me->rank > 0) {
+        CHECK_STATUS(start_up(self, 0), HOCKET_ERR_TIMEOUT);
+        CHECK_ERROR_SAYS("never arrived");
+    }
+    job_meet();
+    self->config.timeout = 0;
+    CHECK_OK(start_up(self, 1));
+    if (me->variant != CALLBACKS_THAT_KEEP)
+        check_store_is_empty(me);
 }
 
 static void ranks_are_handed_out_anew_after_a_crash(job_rank *me)
@@ -193,7 +210,10 @@ static const struct CMUnitTest TESTS[] = {
     EXCHANGE_TEST(roots_bound_the_descriptors, 256, 128, .variant = SECRET_ALONE),
     EXCHANGE_TEST(roots_bound_the_descriptors, 256, 7, .variant = FILE_STORE),
     EXCHANGE_TEST(a_waiting_rank_asks_the_store_ever_more_rarely, 3, 128, .variant = 0),
-    EXCHANGE_TEST(ranks_are_handed_out_in_order_of_joining, 7, 2, .variant = 0),
+    EXCHANGE_TEST(ranks_are_handed_out_in_order_of_joining, 7, 2, .variant = FILE_STORE),
+    EXCHANGE_TEST(ranks_are_handed_out_in_order_of_joining, 5, 2, .variant = CALLBACKS_THAT_KEEP),
+    EXCHANGE_TEST(ranks_are_handed_out_anew_after_a_timeout, 4, 2, .variant = FILE_STORE),
+    EXCHANGE_TEST(ranks_are_handed_out_anew_after_a_timeout, 4, 2, .variant = CALLBACKS_THAT_KEEP),
     EXCHANGE_TEST(ranks_are_handed_out_anew_after_a_crash, 6, 2, .killed = 1 | 2),
     EXCHANGE_TEST(a_size_without_a_rank_needs_a_store_that_can_replace, 2, 128, .variant = SECRET_ALONE),
 };

@@ -44,6 +44,29 @@ static void three_hosts_meet(job_rank *me)
     check_store_is_empty(me);
 }
 
+static void starts_in_a_row_share_the_store_that_rank_0_serves(job_rank *me)
+{
+    enter_own_host(me);
+    participant *self = take_route(me, FILE_STORE);
+    self->config.store = "tcp://10.7.0.1:4000";
+    for (int round = 0; round < 5; round++)
+        CHECK_OK(start_up(self, round));
+}
+
+static void a_missing_rank_0_is_named_when_it_would_serve_the_store(job_rank *me)
+{
+    enter_own_host(me);
+    participant *self = take_route(me, FILE_STORE);
+    self->config.store = "tcp://10.7.0.1:4000";
+    self->config.timeout = 0.3;
+    if (me->rank > 0) {
+        CHECK_STATUS(start_up(self, 0), HOCKET_ERR_TIMEOUT);
+        CHECK_ERROR_SAYS("tcp://10.7.0.1:4000");
+        check_names(0);
+    }
+    job_meet();
+}
+
 static void hosts_with_only_ipv6_meet(job_rank *me)
 {
     namespaces_enter_host(me->rank, me->rank);
@@ -191,6 +214,8 @@ static const struct CMUnitTest TESTS[] = {
     EXCHANGE_TEST(three_hosts_meet, 6, 2, .variant = FILE_AND_GROUP_ID),
     EXCHANGE_TEST(three_hosts_meet, 6, 1, .variant = CALLBACKS),
     EXCHANGE_TEST(three_hosts_meet, 6, 2, .variant = ALLGATHER),
+    EXCHANGE_TEST(starts_in_a_row_share_the_store_that_rank_0_serves, 4, 2, .variant = 0),
+    EXCHANGE_TEST(a_missing_rank_0_is_named_when_it_would_serve_the_store, 4, 2, .variant = 0),
     EXCHANGE_TEST(hosts_with_only_ipv6_meet, 3, 2, .variant = 0),
     EXCHANGE_TEST(a_job_on_one_host_opens_no_port, 4, 2, .variant = FILE_STORE),
     EXCHANGE_TEST(a_job_on_one_host_opens_no_port, 4, 2, .variant = ALLGATHER),
