@@ -99,13 +99,14 @@ class Network:
     def bytes_received(self, interface, hosts=HOSTS):
         return sum(self._link(host, interface)["stats64"]["rx"]["bytes"] for host in hosts)
 
-    def drop(self, host, interface, percent=100):
+    def drop(self, host, interface, percent=100, sender=None):
         """Drops arriving packets without a word to their sender."""
         chance = f"numgen random mod 100 < {percent}" if percent < 100 else ""
+        source = f"ip saddr {sender}" if sender else ""
         rules = f"""table inet faults {{
             chain arriving {{
                 type filter hook input priority 0
-                iifname "{interface}" meta l4proto tcp {chance} counter drop
+                iifname "{interface}" {source} meta l4proto tcp {chance} counter drop
             }}
         }}\n"""
         run(inside(host, "nft", "-f", "-"), rules)

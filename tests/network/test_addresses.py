@@ -35,6 +35,16 @@ class Families(NetworkTest):
         everything = ("rank 0", "rank 1", ipv4("a"), ipv6("b"), "HOCKET_INTERFACE")
         self.assertTrue(any(says(outcome, *everything) for outcome in outcomes), outcomes)
 
+    def test_two_hosts_that_reach_the_root_but_not_each_other(self):
+        self.network.plug("a", "eth0", f"{ipv4('a')}/24")
+        ip("a", f"address add {ipv6('a')}/64 dev eth0 nodad")
+        self.network.plug("b", "eth0", f"{ipv4('b')}/24")
+        self.network.plug("c", "eth0", f"{ipv6('c')}/64")
+        outcomes = self.run_to_failure("abc")
+        for outcome in outcomes:
+            self.assertIn(outcome.culprit, (1, 2), outcomes)
+            self.check_says(outcome, "rank 1", "rank 2", ipv4("b"), ipv6("c"), "HOCKET_INTERFACE")
+
 
 class HostNames(NetworkTest):
     def as_on_debian(self, host):
@@ -101,6 +111,17 @@ class MisleadingInterfaces(NetworkTest):
             for rank, host in enumerate("ab")
         ]
         self.assertTrue(any(told), outcomes)
+
+    def test_a_firewall_between_two_hosts_is_reported_with_the_address(self):
+        self.network.plug_all()
+        self.network.drop("b", "eth0", sender=ipv4("c"))
+        self.network.drop("c", "eth0", sender=ipv4("b"))
+        outcomes = self.run_to_failure("abc")
+        for outcome in outcomes:
+            self.assertIn(outcome.culprit, (1, 2), outcomes)
+            self.check_says(
+                outcome, f"rank {outcome.culprit}", ipv4("abc"[outcome.culprit]), "HOCKET_INTERFACE"
+            )
 
 
 class ChosenInterface(NetworkTest):
