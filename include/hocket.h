@@ -279,7 +279,7 @@ typedef struct hocket_failure {
     uint64_t call_number; /* of the collective that failed, from 1; 0 for any other call */
     char host[72];
     char call[192];
-    int rank_count; /* how many ranks share the blame; `ranks` holds the first of them */
+    int rank_count; /* of `ranks`: those that share the blame, or across hosts some of them */
     int ranks[HOCKET_MAX_HOST_RANKS];
 } hocket_failure;
 

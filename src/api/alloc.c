@@ -73,6 +73,19 @@ static hocket_status hand_out(hocket_comm *comm, const hk_errand *errand, const 
     return status;
 }
 
+/* Each host has met on its own, and all must come to one outcome. This is the same call, so it keeps its
+ * number. */
+static hocket_status confirm_across_hosts(hocket_comm *comm, hk_time timeout, order *orders)
+{
+    hocket_request request;
+    hk_enter(comm, &request, HK_ALLOC, NULL, NULL);
+    request.timeout = timeout;
+    hk_comm_lock(comm);
+    comm->calls--;
+    hk_comm_unlock(comm);
+    return hk_exchange_records(&request, "", orders, 1);
+}
+
 static hocket_status check_arguments(void **pointer, const hocket_opts *options)
 {
     if (!pointer)
@@ -104,7 +117,11 @@ hocket_status hocket_alloc(hocket_comm *comm, size_t bytes, void **pointer, cons
     hocket_status status = hk_exchange_records(&request, &own, orders, sizeof own);
     /* On one host, every rank comes to the same refusal by itself. */
     bool refused = !status && (status = plan_region(comm, orders, &made.plan));
-    if (!status && !(status = hand_out(comm, &errand, orders, &made)))
+    if (!status)
+        status = hand_out(comm, &errand, orders, &made);
+    if (!status && comm->spread)
+        status = confirm_across_hosts(comm, request.timeout, orders);
+    if (!status)
         *pointer = made.own;
     free(orders);
     return hk_errand_end(&errand, status, !refused || comm->spread);

@@ -27,10 +27,9 @@ hocket_status hk_check_choices(const hk_settings *settings, char terms[HK_TERMS_
     hk_text text = hk_text_start(terms, HK_TERMS_BYTES);
     hk_text_add(&text, "HOCKET_ALGORITHM=");
     hk_forced_text(&tuning, &text);
-    /* auto and on mean the same on host memory, so ranks may differ in that. */
+
     hk_text_add(&text, "\nHOCKET_CUSTOM_ALLREDUCE=%s\nHOCKET_TRANSPORT=%s\n",
-                settings->custom_allreduce == HK_OFF ? "off" : "on",
-                settings->transport == HK_TRANSPORT_TCP ? "tcp" : "auto or shm");
+                hk_switch_names[settings->custom_allreduce], hk_transport_names[settings->transport]);
     return HOCKET_OK;
 }
 
@@ -85,6 +84,10 @@ hocket_status hk_formation_place(hk_formation *self)
         hk_failure_blame(far, self->peers[far].host, self->peers[far].pid);
         return HOCKET_ERR_UNSUPPORTED;
     }
+    if (layout->host_count > 1 && self->settings->custom_allreduce == HK_ON)
+        return hk_fail(
+            HOCKET_ERR_UNSUPPORTED,
+            "HOCKET_CUSTOM_ALLREDUCE is on, but the direct-memory allreduce needs all ranks to share memory");
     return hk_forced_check(&tuning, self->size, layout->host_count > 1);
 }
 

@@ -14,7 +14,7 @@
 
 const char *const hk_switch_names[] = {"auto", "on", "off", NULL};
 const char *const hk_backend_names[] = {"auto", "native", "ucc", "mpi", "nccl", "hccl", NULL};
-static const char *const transport_names[] = {"auto", "shm", "tcp", NULL};
+const char *const hk_transport_names[] = {"auto", "shm", "tcp", NULL};
 static const char *const log_names[] = {"off", "error", "warn", "info", "debug", NULL};
 
 typedef enum setting_kind { NUMBER, DURATION, CHOICE, TEXT } setting_kind;
@@ -40,7 +40,7 @@ static const setting table[] = {
     {"HOCKET_SECRET", TEXT, FIELD(secret), CONFIG(secret)},
     {"HOCKET_TIMEOUT", DURATION, FIELD(timeout)},
     {"HOCKET_BACKEND", CHOICE, FIELD(backend), .choices = hk_backend_names, CONFIG(backend)},
-    {"HOCKET_TRANSPORT", CHOICE, FIELD(transport), .choices = transport_names, CONFIG(transport)},
+    {"HOCKET_TRANSPORT", CHOICE, FIELD(transport), .choices = hk_transport_names, CONFIG(transport)},
     {"HOCKET_INTERFACE", TEXT, FIELD(interface)},
     {"HOCKET_HOST_ID", TEXT, FIELD(host_id)},
     {"HOCKET_RANKS_PER_ROOT", NUMBER, FIELD(ranks_per_root), .least = 1},

@@ -13,7 +13,7 @@ enum { HK_BACKEND_NATIVE = 1 };
 enum { HK_TRANSPORT_SHM = 1, HK_TRANSPORT_TCP };
 
 /* The values of each choice, in the order of the constants above, and ended by NULL. */
-extern const char *const hk_switch_names[], *const hk_backend_names[];
+extern const char *const hk_switch_names[], *const hk_backend_names[], *const hk_transport_names[];
 
 /* Text that is not set is empty. */
 typedef struct hk_settings {

@@ -119,7 +119,10 @@ static void explain(hocket_comm *comm, hk_text *text, const hocket_request *requ
                     bool directly_awaited, hk_time now)
 {
     hk_comm_name_rank(comm, text, rank);
-    if (!is_silent(comm, request, rank, now)) {
+    bool silent = is_silent(comm, request, rank, now);
+    if (!silent && hk_comm_local_index(comm, rank) < 0 && !look_at(comm, rank).answers) {
+        hk_text_add(text, " is as far as the chain of waiting ranks could be followed in that time");
+    } else if (!silent) {
         hk_text_add(text, " is running but %s", conduct(comm, request, directly_awaited));
     } else if (hk_comm_local_index(comm, rank) >= 0) {
         hk_text_add(text, " is frozen: it answers no probe");

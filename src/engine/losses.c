@@ -101,9 +101,10 @@ static int lost_rank(hocket_comm *comm, const hocket_request *request, const hk_
     int left = -1;
     for (const int *peer = gone->ranks; peer < gone->ranks + gone->count; peer++) {
         bool needed = hk_rank_set_has(&awaited, *peer);
-        if ((needed || all_needed) && fate_of(comm, *peer) == HK_DEAD)
+        hk_fate fate = fate_of(comm, *peer);
+        if ((needed || all_needed) && fate == HK_DEAD)
             return *peer;
-        if (needed && left < 0)
+        if ((needed || (any_source && fate == HK_UNREACHABLE)) && left < 0)
             left = *peer;
     }
     /* A receive from any source can do without ranks that left, as long as one remains. This rank is one

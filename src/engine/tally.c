@@ -2,14 +2,23 @@
 
 #include <string.h>
 
+static void merge_ranks(hk_variant *into, const hk_variant *added)
+{
+    hk_variant before = *into;
+    for (int i = 0, j = 0; i + j < HK_TALLY_RANKS && (i < before.count || j < added->count);) {
+        bool own_is_lower = j == added->count || (i < before.count && before.ranks[i] < added->ranks[j]);
+        int place = i + j;
+        into->ranks[place] = own_is_lower ? before.ranks[i++] : added->ranks[j++];
+    }
+}
+
 /* With more variants than places, the rarest gives way, so a majority is never lost. */
 static void add_variant(hk_tally *tally, const hk_variant *added)
 {
     hk_variant *rarest = tally->variants;
     for (hk_variant *known = tally->variants; known < tally->variants + tally->variant_count; known++) {
         if (memcmp(&known->fingerprint, &added->fingerprint, sizeof added->fingerprint) == 0) {
-            for (int i = 0; i < added->count && known->count + i < HK_TALLY_RANKS; i++)
-                known->ranks[known->count + i] = added->ranks[i];
+            merge_ranks(known, added);
             known->count += added->count;
             return;
         }

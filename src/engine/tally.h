@@ -10,7 +10,7 @@ enum { HK_TALLY_VARIANTS = 3, HK_TALLY_RANKS = 8 };
 typedef struct hk_variant {
     hk_fingerprint fingerprint;
     int32_t count;
-    int32_t ranks[HK_TALLY_RANKS]; /* the first few */
+    int32_t ranks[HK_TALLY_RANKS]; /* the lowest, in order */
     char remark[164];
 } hk_variant;
 

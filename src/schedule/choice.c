@@ -45,8 +45,9 @@ void hk_choice_tune(hocket_comm *comm)
     /* While the buffers fit in the cache, two ranks are faster trading staged lines than lending their own,
      * which they would have to win back before each rewrite. */
     tuning->lend_least = pair ? 16 << 20 : 128 << 10;
-    /* Long enough to hide a step's latency, and short enough to be folded out of the cache. */
-    tuning->schedule_chunk = 512 << 10;
+    /* Long enough to hide a step's latency, and short enough to be folded out of the cache. With its frame it
+     * fits in four of TCP's largest segments; a power of two would spill a few bytes into a fifth. */
+    tuning->schedule_chunk = 255 << 10;
     tuning->scheduled = tuning->custom_allreduce == HK_OFF ? HK_KIND_BIT(HK_ALLREDUCE) : 0;
     for (int kind = HK_ALLREDUCE; kind <= HK_ALLTOALLV; kind++)
         if (tuning->forced[kind] && tuning->forced[kind]->schedule)

@@ -15,7 +15,7 @@ set(topics_on_any_hosts
   algorithms alloc arguments collectives deadlines departures fork mismatch reductions requests resources
   same_bits split threads transfers)
 add_custom_target(library_tests)
-foreach(topic ${topics_on_any_hosts} huge_counts links many_ranks names settings shortages startup)
+foreach(topic ${topics_on_any_hosts} endurance huge_counts links many_ranks names settings shortages startup)
   add_executable(library_${topic} test_${topic}.c)
   target_link_libraries(library_${topic} PRIVATE test_job)
   add_dependencies(library_tests library_${topic})
