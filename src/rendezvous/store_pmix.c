@@ -1,10 +1,12 @@
-/* An allgather through the launcher's PMIx server. PMIx counts its users, so MPI may start and end beside
- * hocket's use, which lasts until exit: not every release can start again once it has ended. */
+/* An allgather through the launcher's PMIx server. PMIx counts its users, so MPI may run beside hocket's
+ * session. That lasts until exit where it can: once PMIx has ended, Open MPI 4 cannot start, and starting
+ * PMIx again at once can hang its server. */
 #include "base/error.h"
 #include "rendezvous/store_kinds.h"
 
 #ifdef HK_HAVE_PMIX
 
+#include "rendezvous/launcher_mpi.h"
 #include "rendezvous/store_errand.h"
 
 #include <dlfcn.h>
@@ -16,7 +18,7 @@
 
 #define LIBRARY_NAME "libpmix.so.2"
 
-static struct {
+typedef struct pmix_api {
     __typeof__(PMIx_Init) *PMIx_Init;
     __typeof__(PMIx_Finalize) *PMIx_Finalize;
     __typeof__(PMIx_Put) *PMIx_Put;
@@ -24,22 +26,28 @@ static struct {
     __typeof__(PMIx_Fence) *PMIx_Fence;
     __typeof__(PMIx_Get) *PMIx_Get;
     __typeof__(PMIx_Error_string) *PMIx_Error_string;
-} api;
+} pmix_api;
+
+/* For the server to notice that the connection has closed. */
+#define PARTING_TIME (100 * HK_MILLISECOND)
 
 static pthread_mutex_t session_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
-    pid_t owner; /* 0 until it has started */
+    pid_t owner; /* 0 while there is none */
+    pmix_api api;
     pmix_proc_t self;
-    unsigned rounds;
+    unsigned rounds; /* of all sessions, because the server keeps every key until the job ends */
 } session;
 
 typedef struct pmix_store {
     hk_meeting_store base;
     hk_store_wait wait;
+    pmix_api api;
     int rank, size;
 } pmix_store;
 
 typedef struct gathering {
+    pmix_api api;
     int rank, size;
     size_t bytes;
     char records[];
@@ -49,42 +57,28 @@ static hocket_status outcome(const char *call, pmix_status_t result)
 {
     return result == PMIX_SUCCESS
                ? HOCKET_OK
-               : hk_fail(HOCKET_ERR_SYSTEM, "%s failed: %s", call, api.PMIx_Error_string(result));
+               : hk_fail(HOCKET_ERR_SYSTEM, "%s failed: %s", call, session.api.PMIx_Error_string(result));
 }
 
-/* A launcher fails a job whose process leaves without this. */
-static void end_session(void)
-{
-    if (session.owner == getpid() && pthread_mutex_trylock(&session_lock) == 0) {
-        api.PMIx_Finalize(NULL, 0);
-        pthread_mutex_unlock(&session_lock);
-    }
-}
-
-static hocket_status start_session(void)
+static hocket_status load_pmix(pmix_api *api)
 {
     void *library = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_GLOBAL); /* its plug-ins may count on its symbols */
-    if (!library || !HK_LOAD(library, &api, PMIx_Init) || !HK_LOAD(library, &api, PMIx_Finalize) ||
-        !HK_LOAD(library, &api, PMIx_Put) || !HK_LOAD(library, &api, PMIx_Commit) ||
-        !HK_LOAD(library, &api, PMIx_Fence) || !HK_LOAD(library, &api, PMIx_Get) ||
-        !HK_LOAD(library, &api, PMIx_Error_string))
+    if (!library || !HK_LOAD(library, api, PMIx_Init) || !HK_LOAD(library, api, PMIx_Finalize) ||
+        !HK_LOAD(library, api, PMIx_Put) || !HK_LOAD(library, api, PMIx_Commit) ||
+        !HK_LOAD(library, api, PMIx_Fence) || !HK_LOAD(library, api, PMIx_Get) ||
+        !HK_LOAD(library, api, PMIx_Error_string))
         return hk_fail(HOCKET_ERR_UNSUPPORTED,
                        "cannot load " LIBRARY_NAME " (%s); add its folder to LD_LIBRARY_PATH, "
                        "or name another store in HOCKET_STORE",
                        dlerror());
-    hocket_status status = outcome("PMIx_Init", api.PMIx_Init(&session.self, NULL, 0));
-    if (!status) {
-        session.owner = getpid();
-        atexit(end_session);
-    }
-    return status;
+    return HOCKET_OK;
 }
 
 static hocket_status fetch(pmix_rank_t rank, const char *key, pmix_value_t **value)
 {
     pmix_proc_t peer = session.self;
     peer.rank = rank;
-    return outcome("PMIx_Get", api.PMIx_Get(&peer, key, NULL, 0, value));
+    return outcome("PMIx_Get", session.api.PMIx_Get(&peer, key, NULL, 0, value));
 }
 
 static hocket_status check_identity(const gathering *all)
@@ -97,17 +91,6 @@ static hocket_status check_identity(const gathering *all)
     int size = (int)value->data.uint32;
     free(value);
     return hk_store_check_identity("PMIx", (int)session.self.rank, size, all->rank, all->size);
-}
-
-static hocket_status join(void *data)
-{
-    pthread_mutex_lock(&session_lock);
-    hocket_status status = session.owner ? HOCKET_OK : start_session();
-    if (!status)
-        status = session.owner == getpid() ? check_identity(data)
-                                           : hk_refuse("a forked child cannot use PMIx; set HOCKET_STORE");
-    pthread_mutex_unlock(&session_lock);
-    return status;
 }
 
 static hocket_status fetch_record(gathering *all, int rank, const char *key)
@@ -126,21 +109,57 @@ static hocket_status fetch_record(gathering *all, int rank, const char *key)
     return status;
 }
 
-static hocket_status gather(void *data)
+static hocket_status swap_records(gathering *all)
 {
-    gathering *all = data;
     pmix_key_t key;
     pmix_value_t own = {.type = PMIX_BYTE_OBJECT,
                         .data.bo = {all->records + (size_t)all->rank * all->bytes, all->bytes}};
     pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}};
-    pthread_mutex_lock(&session_lock);
+    pmix_proc_t everyone = session.self;
+    everyone.rank = PMIX_RANK_WILDCARD;
     snprintf(key, sizeof key, "hocket-%u", session.rounds++);
-    hocket_status status = outcome("PMIx_Put", api.PMIx_Put(PMIX_GLOBAL, key, &own));
-    if (!status && !(status = outcome("PMIx_Commit", api.PMIx_Commit())))
-        status = outcome("PMIx_Fence", api.PMIx_Fence(NULL, 0, &collect, 1));
+    hocket_status status = outcome("PMIx_Put", session.api.PMIx_Put(PMIX_GLOBAL, key, &own));
+    if (!status && !(status = outcome("PMIx_Commit", session.api.PMIx_Commit())))
+        status = outcome("PMIx_Fence", session.api.PMIx_Fence(&everyone, 1, &collect, 1));
     for (int rank = 0; !status && rank < all->size; rank++)
         if (rank != all->rank)
             status = fetch_record(all, rank, key);
+    return status;
+}
+
+/* A launcher fails a job whose process leaves without this. A session in use is left alone. */
+static void end_session(void)
+{
+    if (pthread_mutex_trylock(&session_lock) != 0)
+        return;
+    if (session.owner == getpid()) {
+        session.api.PMIx_Finalize(NULL, 0);
+        session.owner = 0;
+    }
+    pthread_mutex_unlock(&session_lock);
+}
+
+static hocket_status start_session(const pmix_api *api)
+{
+    if (session.owner)
+        return session.owner == getpid() ? HOCKET_OK
+                                         : hk_refuse("a forked child cannot use PMIx; set HOCKET_STORE");
+    session.api = *api;
+    hocket_status status = outcome("PMIx_Init", api->PMIx_Init(&session.self, NULL, 0));
+    if (!status) {
+        session.owner = getpid();
+        atexit(end_session);
+    }
+    return status;
+}
+
+static hocket_status gather(void *data)
+{
+    gathering *all = data;
+    pthread_mutex_lock(&session_lock);
+    hocket_status status = start_session(&all->api);
+    if (!status && !(status = check_identity(all)))
+        status = swap_records(all);
     pthread_mutex_unlock(&session_lock);
     return status;
 }
@@ -152,7 +171,7 @@ static hocket_status allgather(hk_meeting_store *store, const void *own, void *a
     gathering *work = calloc(1, sizeof *work + total);
     if (!work)
         return hk_fail_errno("cannot allocate memory");
-    *work = (gathering){self->rank, self->size, bytes};
+    *work = (gathering){self->api, self->rank, self->size, .bytes = bytes};
     memcpy(work->records + (size_t)self->rank * bytes, own, bytes);
     hocket_status status = hk_store_errand(&self->wait, gather, work, sizeof *work + total);
     memcpy(all, work->records, total);
@@ -160,8 +179,20 @@ static hocket_status allgather(hk_meeting_store *store, const void *own, void *a
     return status;
 }
 
+/* It fails if it finds PMIx started. Only releases before 5 have libopen-rte. */
+static bool open_mpi_5_may_start(void)
+{
+    hk_loaded_mpi mpi = hk_mpi_find();
+    return mpi.family == HK_OPEN_MPI_FAMILY && !mpi.running &&
+           !dlopen("libopen-rte.so.40", RTLD_LAZY | RTLD_NOLOAD);
+}
+
 static void close_store(hk_meeting_store *store)
 {
+    if (open_mpi_5_may_start()) {
+        end_session();
+        nanosleep(&(struct timespec){.tv_nsec = PARTING_TIME}, NULL);
+    }
     free(store);
 }
 
@@ -170,17 +201,18 @@ hocket_status hk_store_open_pmix(const hk_store_request *request, hk_meeting_sto
     if (!*hk_launcher_variable("PMIX_NAMESPACE"))
         return hk_refuse("no launcher offers PMIx to this process (PMIX_NAMESPACE is not set); name another "
                          "store in HOCKET_STORE");
-    hk_store_wait wait = hk_store_wait_start(request, "the launcher's PMIx server");
-    gathering identity = {.rank = request->settings->rank, .size = request->settings->size};
-    hocket_status status = hk_store_errand(&wait, join, &identity, sizeof identity);
+    pmix_api api;
+    hocket_status status = load_pmix(&api);
     if (status)
         return status;
     pmix_store *self = malloc(sizeof *self);
     if (!self)
         return hk_fail_errno("cannot allocate memory");
-    wait.awaited = "the other ranks in a PMIx fence";
-    *self = (pmix_store){
-        {.name = "PMIx", .allgather = allgather, .close = close_store}, wait, identity.rank, identity.size};
+    *self = (pmix_store){{.name = "PMIx", .allgather = allgather, .close = close_store},
+                         hk_store_wait_start(request, "the other ranks through PMIx"),
+                         api,
+                         request->settings->rank,
+                         request->settings->size};
     *store = &self->base;
     return HOCKET_OK;
 }

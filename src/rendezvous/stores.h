@@ -1,6 +1,6 @@
 /* Where ranks first hear of each other. A store is of one of two kinds: keys and values, or one allgather
  * among all ranks. No call outlasts the deadline or ignores the interrupt hook, and none leaves a
- * connection of ours open; a launcher's own link, PMI-1 or PMIx, stays until exit. */
+ * connection of ours open; one to the launcher may stay until exit. */
 #ifndef HK_STORES_H
 #define HK_STORES_H
 

@@ -1,56 +1,94 @@
-"""Start-up under real MPI launchers, with no hocket setting."""
+"""Start-up under Debian's two MPI launchers, or those in TEST_PEERS, with no hocket setting."""
 
 import os
 import subprocess
-import tempfile
-import unittest
 from pathlib import Path
 
+import cluster
+from harness import EXAMPLE, TRANSPORTS, LauncherTest, sums
+
 HERE = Path(__file__).parent
-EXAMPLE = os.environ["TEST_EXAMPLE"]
 LIBRARY = Path(os.environ["TEST_LIBRARY"])
-OPEN_MPI_FLAGS = ["--allow-run-as-root", "--oversubscribe"]
+FOLDER = os.environ["TEST_PEERS"] if os.environ.get("TEST_PEER_MPI") else None
+PLACES = "node01:1,node02:2,node03:1"
+# The hosts share a kernel, which the MPIs would take for shared memory.
+OVER_TCP = {"UCX_TLS": "tcp,self", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "tcp,self"}
 
 
-def installs():
-    """A launcher, a compiler and its flags: Debian's two MPIs, and those under TEST_PEERS if it is set."""
-    yield ["mpirun.openmpi", *OPEN_MPI_FLAGS], ["mpicc.openmpi"]
-    yield ["mpiexec.mpich"], ["mpicc.mpich"]
-    if os.environ.get("TEST_PEERS"):
-        for name, flags in (("openmpi", OPEN_MPI_FLAGS), ("mpich", [])):
-            prefix = Path(os.environ["TEST_PEERS"]) / name
-            compiler = ["cc", f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
-            yield [f"{prefix}/bin/mpiexec", *flags], compiler
+class UnderAnMpiLauncher:
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.with_mpi = cls.compile(cls.name)
 
+    @classmethod
+    def compile(cls, name):
+        program = cls.folder / f"with_{name}"
+        own = [
+            HERE / "with_mpi.c",
+            f"-I{HERE.parent.parent}/include",
+            LIBRARY,
+            f"-Wl,-rpath,{LIBRARY.parent}",
+        ]
+        prefix = f"{FOLDER}/{name}"
+        peer = ["cc", *own, f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"]
+        subprocess.run([*(peer if FOLDER else [f"mpicc.{name}", *own]), "-o", program], check=True)
+        return program
 
-def start(launcher, ranks, program):
-    command = [*launcher, "-n", str(ranks), str(program)]
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    def launch(self, ranks, *program, spread=False, **variables):
+        launcher = f"{FOLDER}/{self.name}/bin/mpiexec" if FOLDER else f"mpiexec.{self.name}"
+        options = [*self.options, *(self.spreading if spread else []), "-n", ranks]
+        return self.start(launcher, *options, *program, **OVER_TCP, **variables)
 
+    def assert_beside_mpi(self, when, *prefix, spread):
+        expected = [f"ranks {rank} {rank} {rank}, sums 6 6 6" for rank in range(4)]
+        self.assert_prints(expected, self.launch(4, *prefix, self.with_mpi, when, spread=spread))
 
-class MpiLaunchers(unittest.TestCase):
-    def lines_of(self, job):
-        try:
-            output, _ = job.communicate(timeout=120)
-        finally:
-            job.terminate()
-        self.assertEqual(job.returncode, 0)
-        return sorted(line for line in output.splitlines() if line.startswith("rank"))
+    def test_both_transports(self):
+        for transport in TRANSPORTS:
+            self.assert_prints(sums(3), self.launch(3, EXAMPLE, HOCKET_TRANSPORT=transport))
 
     def test_two_jobs_at_once_stay_apart(self):
-        for launcher, _ in installs():
-            with self.subTest(launcher=launcher[0]):
-                jobs = {size: start(launcher, size, EXAMPLE) for size in (3, 5)}
-                for size, job in jobs.items():
-                    words = f"{size} ranks, whose numbers add up to {sum(range(size))}"
-                    self.assertEqual(self.lines_of(job), [f"rank {rank}: {words}" for rank in range(size)])
+        jobs = {size: self.launch(size, EXAMPLE) for size in (3, 5)}
+        for size, job in jobs.items():
+            self.assert_prints(sums(size), job)
 
-    def test_beside_mpi_in_one_process(self):
-        for launcher, compiler in installs():
-            with self.subTest(launcher=launcher[0]), tempfile.TemporaryDirectory() as folder:
-                program = Path(folder) / "with_mpi"
-                flags = [f"-I{HERE.parent.parent}/include", LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}"]
-                mpi = ["-lmpi"] if compiler[0] == "cc" else []
-                subprocess.run([*compiler, HERE / "with_mpi.c", "-o", program, *flags, *mpi], check=True)
-                expected = [f"ranks {rank} {rank} {rank}, sums 3 3 3" for rank in range(3)]
-                self.assertEqual(self.lines_of(start(launcher, 3, program)), expected)
+    def test_across_hosts(self):
+        job = self.launch(4, "sh", "-c", f"echo rank on $(hostname) && exec {EXAMPLE}", spread=True)
+        self.assert_prints(sums(4) + [f"rank on node0{number}" for number in (1, 2, 2, 3)], job)
+
+    def test_beside_mpi_on_one_host(self):
+        self.assert_beside_mpi("before", spread=False)
+
+    def test_after_mpi_across_hosts(self):
+        self.assert_beside_mpi("after", spread=True)
+
+    def test_a_program_of_the_other_mpi_is_told(self):
+        job = self.launch(2, self.compile(self.other), "after")
+        by_hocket = "started 2 ranks, but this program's MPI_COMM_WORLD has 1"
+        self.assert_fails(f"{by_hocket}|Fatal error in internal_Init", job)  # MPICH 5 notices by itself
+
+
+class OpenMpi(UnderAnMpiLauncher, LauncherTest):
+    name, other = "openmpi", "mpich"
+    options = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+    spreading = ["--host", PLACES, "--mca", "plm_rsh_agent", cluster.SSH]
+
+    def test_before_mpi_across_hosts(self):
+        self.assert_beside_mpi("before", spread=True)
+
+    def test_pmix_on_purpose(self):
+        self.assert_prints(sums(3), self.launch(3, EXAMPLE, HOCKET_STORE="pmix://"))
+
+
+class Mpich(UnderAnMpiLauncher, LauncherTest):
+    name, other = "mpich", "openmpi"
+    options = []
+    spreading = ["-hosts", PLACES, "-launcher", "ssh", "-launcher-exec", cluster.SSH]
+
+    def test_before_mpi_across_hosts_needs_a_store(self):
+        self.assert_fails("set HOCKET_STORE", self.launch(4, self.with_mpi, "before", spread=True))
+        self.assert_beside_mpi("before", "env", "HOCKET_STORE=tcp://node01:4000", spread=True)
+
+    def test_a_launch_without_ranks_is_not_taken_for_jobs_of_one(self):
+        self.assert_fails("-pmi-port", self.launch(2, "-pmi-port", EXAMPLE))

@@ -1,8 +1,9 @@
-/* Uses MPI and hocket side by side, starting hocket before MPI and again after it. */
+/* Uses MPI and hocket side by side, starting hocket "before" or "after" MPI, and once more after it. */
 #include <hocket.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void require(hocket_status status)
 {
@@ -21,18 +22,22 @@ static int sum_of_ranks(hocket_comm *comm)
 
 int main(int argc, char **argv)
 {
-    hocket_comm *before, *after;
+    hocket_comm *older, *newer;
     int rank, sum;
-    require(hocket_init(NULL, &before));
+    int hocket_first = argc == 2 && strcmp(argv[1], "before") == 0;
+    if (hocket_first)
+        require(hocket_init(NULL, &older));
     MPI_Init(&argc, &argv);
-    require(hocket_init(NULL, &after));
+    if (!hocket_first)
+        require(hocket_init(NULL, &older));
+    require(hocket_init(NULL, &newer));
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    int first = sum_of_ranks(before);
+    int first = sum_of_ranks(older);
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     MPI_Finalize();
-    printf("ranks %d %d %d, sums %d %d %d\n", rank, hocket_rank(before), hocket_rank(after), sum, first,
-           sum_of_ranks(after));
-    hocket_destroy(before);
-    hocket_destroy(after);
+    printf("ranks %d %d %d, sums %d %d %d\n", rank, hocket_rank(older), hocket_rank(newer), sum, first,
+           sum_of_ranks(newer));
+    hocket_destroy(older);
+    hocket_destroy(newer);
     return 0;
 }
