@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs those of Debian's packages that the named groups need and this machine lacks.
-# Usage: scripts/deps.sh build|test|lint...
+# Usage: scripts/deps.sh build|test|cluster|lint...
 set -eu
 
 wanted=
@@ -13,8 +13,9 @@ for group; do
         wanted="$wanted iproute2 nftables vde-switch vde-wirefilter"
         [ "$(uname -m)" != x86_64 ] || wanted="$wanted qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
         ;;
+    cluster) wanted="$wanted slurmctld slurmd slurm-client munge" ;;
     lint) wanted="$wanted git clang-format clang-tidy shellcheck python3-venv" ;;
-    *) echo "deps.sh: no group named '$group'; there are build, test and lint" >&2 && exit 2 ;;
+    *) echo "deps.sh: no group named '$group'; there are build, test, cluster and lint" >&2 && exit 2 ;;
     esac
 done
 

@@ -64,7 +64,9 @@ class UnderAnMpiLauncher:
         self.assert_beside_mpi("after", spread=True)
 
     def test_a_program_of_the_other_mpi_is_told(self):
-        job = self.launch(2, self.compile(self.other), "after")
+        program = self.compile(self.other)
+        self.assert_fails("warning: this program has loaded another MPI", self.launch(2, program, "before"))
+        job = self.launch(2, program, "after")
         by_hocket = "started 2 ranks, but this program's MPI_COMM_WORLD has 1"
         self.assert_fails(f"{by_hocket}|Fatal error in internal_Init", job)  # MPICH 5 notices by itself
 

@@ -8,10 +8,13 @@ foreach(program store_shell store_callbacks)
   endif()
 endforeach()
 
+if(HOCKET_CLUSTER_TESTS)
+  set(strictness TEST_NEVER_SKIP=1)
+endif()
 add_test(NAME stores.callbacks COMMAND store_callbacks)
 foreach(topic file tcp redis launchers)
   add_test(NAME stores.${topic} COMMAND ${Python3_EXECUTABLE} -B -m unittest test_${topic}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(stores.${topic} PROPERTIES TIMEOUT 300
-    ENVIRONMENT "TEST_SHELL=$<TARGET_FILE:store_shell>")
+    ENVIRONMENT "TEST_SHELL=$<TARGET_FILE:store_shell>;TEST_EXAMPLE=$<TARGET_FILE:example_allreduce>;${strictness}")
 endforeach()

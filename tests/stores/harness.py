@@ -12,6 +12,19 @@ from pathlib import Path
 
 SHELL = os.environ["TEST_SHELL"]
 CLEARED_PREFIXES = ("HOCKET_", "OMPI_", "PMI_", "PMIX_", "MPI_", "SLURM_", "TORCHELASTIC_")
+os.environ["PATH"] += ":/usr/sbin:/sbin"
+
+
+def offline():
+    """What to put before a command so that it has a network of its own, which leads nowhere."""
+    prefix = ["unshare", "--map-root-user", "--mount", "--net"]
+    if not os.environ.get("TEST_NEVER_SKIP") and subprocess.run([*prefix, "true"]).returncode:
+        raise unittest.SkipTest("this machine allows no namespaces")
+    return prefix
+
+
+def beside(process):
+    return ["nsenter", f"--target={process.pid}", "--user", "--mount", "--net", "--preserve-credentials"]
 
 
 def free_port():
@@ -39,13 +52,13 @@ class StoreTest(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
-    def shell(self, store="", rank="", prefix=(), **variables):
+    def shell(self, store="", rank="", prefix=(), program=(SHELL,), **variables):
         environment = {
             name: value for name, value in os.environ.items() if not name.startswith(CLEARED_PREFIXES)
         }
         environment |= {"HOCKET_STORE": store, "HOCKET_RANK": str(rank), "HOCKET_TIMEOUT": "30", **variables}
         shell = Shell(
-            [*prefix, SHELL], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            [*prefix, *program], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
         self.addCleanup(self.finish, shell)
         return shell
@@ -97,6 +110,14 @@ class KeysAndValues:
             self.assertEqual(reader.ask(f"get {key[1:]}"), "absent")
             writer.ask(f"remove {key}")
             self.assertEqual(reader.ask(f"get {key}"), "absent")
+
+    def test_jobs_start_on_it_one_after_another(self):
+        five_times = ["sh", "-c", 'for turn in 1 2 3 4 5; do "$0" || exit; done', os.environ["TEST_EXAMPLE"]]
+        expected = [f"rank {rank}: 3 ranks, whose numbers add up to 3" for rank in range(3)]
+        for ranks in ((0, 1, 2), ("", "", "")):
+            shells = [self.shell(self.address, rank, program=five_times, HOCKET_SIZE="3") for rank in ranks]
+            for _ in range(5):
+                self.assertEqual(sorted(shell.answer() for shell in shells), expected)
 
     def test_replace_needs_the_expected_value(self):
         _, shell = self.opened(self.address, 0), self.opened(self.address, 1)

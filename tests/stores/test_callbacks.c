@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "rendezvous/stores.h"
 
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
@@ -108,6 +109,47 @@ static void an_allgather_passes_through(void **state)
     store->close(store);
 }
 
+enum { THREADS = 3 };
+static pthread_barrier_t all_threads;
+static char board[THREADS * HK_STORE_VALUE_BYTES];
+
+static int gather_between_threads(void *rank, const void *own, void *all, size_t bytes)
+{
+    memcpy(board + (size_t) * (int *)rank * bytes, own, bytes);
+    pthread_barrier_wait(&all_threads);
+    memcpy(all, board, THREADS * bytes);
+    pthread_barrier_wait(&all_threads);
+    return 0;
+}
+
+/* Replaces a rank with the sum of all ranks. */
+static void *add_up_ranks(void *rank)
+{
+    hocket_config config = HOCKET_CONFIG_INIT;
+    config.rank = *(int *)rank;
+    config.size = THREADS;
+    config.allgather = gather_between_threads;
+    config.allgather_context = rank;
+    hocket_comm *comm;
+    if (hocket_init(&config, &comm) || hocket_allreduce(comm, rank, rank, 1, HOCKET_I32, HOCKET_SUM, NULL))
+        print_error("%s\n", hocket_last_error());
+    hocket_destroy(comm);
+    return NULL;
+}
+
+static void a_job_starts_on_an_allgather(void **state)
+{
+    (void)state;
+    pthread_t threads[THREADS];
+    int ranks[THREADS] = {0, 1, 2};
+    pthread_barrier_init(&all_threads, NULL, THREADS);
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, add_up_ranks, &ranks[i]), 0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    assert_memory_equal(ranks, ((int[]){3, 3, 3}), sizeof ranks);
+}
+
 static void half_a_store_or_two_are_refused(void **state)
 {
     (void)state;
@@ -123,9 +165,8 @@ static void half_a_store_or_two_are_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(values_and_failures_pass_through),
-        cmocka_unit_test(a_shorter_struct_has_no_replace),
-        cmocka_unit_test(an_allgather_passes_through),
+        cmocka_unit_test(values_and_failures_pass_through), cmocka_unit_test(a_shorter_struct_has_no_replace),
+        cmocka_unit_test(an_allgather_passes_through),      cmocka_unit_test(a_job_starts_on_an_allgather),
         cmocka_unit_test(half_a_store_or_two_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

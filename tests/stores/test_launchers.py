@@ -5,9 +5,6 @@ import subprocess
 
 import harness
 
-# No variable here can lead to a name server or to another host.
-OFFLINE = ["unshare", "--map-root-user", "--net"]
-
 
 def slurm(rank, nodes="127.0.0.1", step="0", **more):
     names = {"PROCID": str(rank), "NODEID": str(rank), "LOCALID": "0", "JOB_ID": "7", "STEP_ID": step}
@@ -27,23 +24,24 @@ class LaunchersStores(harness.StoreTest):
             "n-1.lab": "n-1.lab",
         }
         for nodes, first in cases.items():
-            shell = self.shell(prefix=OFFLINE, **slurm(0, nodes, STEP_RESV_PORTS="12001-12003"))
+            shell = self.shell(prefix=harness.offline(), **slurm(0, nodes, STEP_RESV_PORTS="12001-12003"))
             self.assertEqual(shell.ask("open"), f"tcp://{first}:12001")
         for nodes in ("", "n[", "n[1", "n[]", ",a"):
             self.assertRegex(
-                self.shell(prefix=OFFLINE, **slurm(0, nodes)).ask("open"), "ARGUMENT.*SLURM_STEP_NODELIST"
+                self.shell(prefix=harness.offline(), **slurm(0, nodes)).ask("open"),
+                "ARGUMENT.*SLURM_STEP_NODELIST",
             )
 
     def test_slurms_steps_get_ports_of_their_own(self):
-        names = [self.shell(prefix=OFFLINE, **slurm(1, step=step)).ask("open") for step in "0012"]
+        names = [self.shell(prefix=harness.offline(), **slurm(1, step=step)).ask("open") for step in "0012"]
         self.assertEqual((names[0], len(set(names))), (names[1], 3))
 
     def test_a_step_never_writes_to_another_steps_server(self):
         server = self.opened(
-            prefix=[*OFFLINE, "sh", "-c", 'ip link set lo up && exec "$0"'],
+            prefix=[*harness.offline(), "sh", "-c", 'ip link set lo up && exec "$0"'],
             **slurm(0, STEP_RESV_PORTS="12001"),
         )
-        beside = ["nsenter", f"--target={server.pid}", "--user", "--net", "--preserve-credentials"]
+        beside = harness.beside(server)
         other = self.opened(
             prefix=beside, HOCKET_TIMEOUT="200ms", **slurm(1, step="1", STEP_RESV_PORTS="12001")
         )

@@ -47,28 +47,12 @@ class TcpStore(harness.KeysAndValues, harness.StoreTest):
         (self.folder / "hosts").write_text("127.0.0.1 localhost\n127.0.1.1 head\n")
         (self.folder / "resolv.conf").write_text("nameserver 127.0.0.1\noptions timeout:20\n")
         (self.folder / "nsswitch.conf").write_text(f"hosts: {sources}\n")
-        return [
-            "unshare",
-            "--map-root-user",
-            "--mount",
-            "--net",
-            sys.executable,
-            "-c",
-            PRIVATE_NAMES,
-            self.folder,
-        ]
+        return [*harness.offline(), sys.executable, "-c", PRIVATE_NAMES, self.folder]
 
     def test_ipv6_and_names(self):
         for host in ("[::1]", "localhost"):
             server = self.opened(f"tcp://{host}:{self.port}", 0, self.private_names())
-            beside = [
-                "nsenter",
-                f"--target={server.pid}",
-                "--user",
-                "--mount",
-                "--net",
-                "--preserve-credentials",
-            ]
+            beside = harness.beside(server)
             self.assertEqual(self.opened(f"tcp://{host}:{self.port}", 1, beside).ask("set key value"), "ok")
             self.assertEqual(server.ask("get key"), "value")
 
