@@ -24,6 +24,7 @@ test:
 
 race: all
 	python3 -B bench/race.py --build $(BUILD) --peers $(PEERS) $(RACE_FLAGS)
+	python3 -B bench/startup.py --build $(BUILD) --peers $(PEERS)
 	$(BUILD)/bin/hocket run -n 2 $(BUILD)/bin/footprint
 	$(BUILD)/bin/hocket run -n 33 $(BUILD)/bin/footprint
 

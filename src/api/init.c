@@ -2,14 +2,12 @@
 #include "api/entry.h"
 #include "api/form.h"
 #include "rendezvous/exchange.h"
-#include "rendezvous/launcher.h"
+#include "rendezvous/identity.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define GROUP_ID_PREFIX "hocket1:"
 
 hocket_status hocket_make_group_id(hocket_group_id *id)
 {
@@ -19,7 +17,7 @@ hocket_status hocket_make_group_id(hocket_group_id *id)
     if (hk_token_make(&token))
         return hk_failure_prefix("hocket_make_group_id: ");
     memset(id, 0, sizeof *id);
-    snprintf(id->text, sizeof id->text, GROUP_ID_PREFIX "%s", token.text);
+    snprintf(id->text, sizeof id->text, HK_GROUP_ID_PREFIX "%s", token.text);
     return HOCKET_OK;
 }
 

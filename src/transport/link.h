@@ -10,7 +10,8 @@
 
 enum { HK_FRAME_MOST_BYTES = 1 << 20, HK_LINK_BUFFER_BYTES = 24 << 10 };
 
-/* In the byte order of the host; every supported one is little-endian. */
+/* In the byte order of the host; every supported one is little-endian. A change needs a new
+ * HK_EXCHANGE_VERSION, in rendezvous/greeting.h. */
 typedef struct hk_frame {
     hk_envelope envelope;
     uint64_t id;

@@ -4,7 +4,7 @@
  *   header | a desk for each rank | slots for each rank | pair areas for each rank | mail for each rank
  *
  * Staged data goes through a slot if every peer reads the same bytes, and through a pair area if each
- * reads its own. */
+ * reads its own. A change of layout needs a new HK_EXCHANGE_VERSION, in rendezvous/greeting.h. */
 #ifndef HK_SHM_H
 #define HK_SHM_H
 
