@@ -22,7 +22,6 @@ foreach(topic ${topics_on_any_hosts} endurance huge_counts links many_ranks name
   add_library_test(library ${topic} "")
 endforeach()
 
-list(REMOVE_ITEM topics_on_any_hosts alloc deadlines mismatch)
 foreach(topic ${topics_on_any_hosts} huge_counts)
   add_library_test(tcp ${topic} tcp)
 endforeach()

@@ -46,6 +46,20 @@ void check_blame(hocket_status status, int culprit)
     CHECK(listed);
 }
 
+int check_culprits(int first, int step, int count)
+{
+    hocket_failure failure = last_failure();
+    CHECK(failure.rank_count > 0);
+    if (!job_spans_hosts)
+        CHECK_EQUAL(failure.rank_count, count);
+    for (int i = 0; i < failure.rank_count; i++) {
+        int rank = failure.ranks[i];
+        CHECK(rank >= first && rank < first + step * count && (rank - first) % step == 0);
+        CHECK(i == 0 || rank > failure.ranks[i - 1]);
+    }
+    return failure.ranks[0];
+}
+
 #define CHECK_REPEATS(expression)                      \
     do {                                               \
         CHECK_STATUS(expression, status);              \

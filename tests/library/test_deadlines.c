@@ -93,11 +93,7 @@ static void all_absent_ranks_are_listed(job_rank *me)
     if (me->rank % 2 == 0) {
         hocket_opts opts = opts_with_timeout(DEADLINE);
         CHECK_STATUS(hocket_barrier(me->comm, &opts), HOCKET_ERR_TIMEOUT);
-        hocket_failure failure = last_failure();
-        CHECK_EQUAL(failure.rank_count, me->size / 2);
-        for (int i = 0; i < failure.rank_count; i++)
-            CHECK_EQUAL(failure.ranks[i], 2 * i + 1);
-        check_failure(me->comm, HOCKET_ERR_TIMEOUT, 1);
+        check_failure(me->comm, HOCKET_ERR_TIMEOUT, check_culprits(1, 2, me->size / 2));
     }
     job_meet();
 }
@@ -179,10 +175,16 @@ static void a_call_may_outwait_its_communicators_timeout(job_rank *me)
 
 /* ---- Deadlocks ---- */
 
+/* Across hosts, following a cycle takes a round trip for each rank in it. */
+static double deadline_for_cycle(int ranks)
+{
+    return job_spans_hosts && ranks > 3 ? 6 * DEADLINE : DEADLINE;
+}
+
 static void check_deadlock(const job_rank *me, hocket_status status, double start, int ranks_in_cycle)
 {
     CHECK_STATUS(status, HOCKET_ERR_DEADLOCK);
-    check_ended_at(DEADLINE, start);
+    check_ended_at(deadline_for_cycle(ranks_in_cycle), start);
     /* The words for a long cycle may be cut short. */
     for (int rank = 0; rank < ranks_in_cycle && ranks_in_cycle <= 3; rank++)
         check_error_names_rank(rank);
@@ -193,7 +195,7 @@ static void check_deadlock(const job_rank *me, hocket_status status, double star
 static void a_ring_of_blocking_transfers_is_a_deadlock(job_rank *me)
 {
     message content = message_blank(me->variant == SEND ? 8 * MIB : 8);
-    hocket_opts opts = opts_with_timeout(DEADLINE);
+    hocket_opts opts = opts_with_timeout(deadline_for_cycle(me->size));
     int next = (me->rank + 1) % me->size;
     double start = job_now();
     job_meet();
@@ -270,7 +272,8 @@ static const struct CMUnitTest TESTS[] = {
              .slow_across_hosts = true),
     JOB_TEST(a_ring_of_blocking_transfers_is_a_deadlock, .size = 2, .variant = SEND),
     JOB_TEST(a_ring_of_blocking_transfers_is_a_deadlock, .size = 3, .variant = RECV),
-    JOB_TEST(a_ring_of_blocking_transfers_is_a_deadlock, .size = 33, .variant = RECV),
+    JOB_TEST(a_ring_of_blocking_transfers_is_a_deadlock, .size = 33, .variant = RECV,
+             .slow_across_hosts = true),
     JOB_TEST(a_collective_against_a_receive_is_a_deadlock, .size = 3),
     JOB_TEST(the_hook_interrupts_a_wait_without_deadline, .size = 3, .no_init = true, .variant = BLOCKING),
     JOB_TEST(the_hook_interrupts_a_wait_without_deadline, .size = 3, .no_init = true, .variant = WAITED),

@@ -156,11 +156,7 @@ static void the_minority_is_blamed_even_if_it_includes_rank_0(job_rank *me)
 {
     trial_plan plan = trial_plain(ALLREDUCE, me->rank % 3 == 0 ? 7 : 8);
     run_mismatch(me, &plan, NULL);
-    hocket_failure failure = last_failure();
-    CHECK_EQUAL(failure.rank_count, me->size / 3);
-    for (int i = 0; i < failure.rank_count; i++)
-        CHECK_EQUAL(failure.ranks[i], 3 * i);
-    check_failure(me->comm, HOCKET_ERR_MISMATCH, 0);
+    check_failure(me->comm, HOCKET_ERR_MISMATCH, check_culprits(0, 3, me->size / 3));
 }
 
 static void split_and_alloc_are_collectives_too(job_rank *me)
