@@ -7,9 +7,5 @@ target_link_libraries(startup_hocket PRIVATE hocket)
 
 # Drives the start-up exchange, which the library hides, and counts its socket calls.
 add_executable(startup_traffic EXCLUDE_FROM_ALL startup_traffic.c)
-target_link_libraries(startup_traffic PRIVATE hocket_core hocket_reduce Threads::Threads)
+target_link_libraries(startup_traffic PRIVATE hocket_internal)
 target_link_options(startup_traffic PRIVATE LINKER:--wrap=connect,--wrap=accept4,--wrap=send,--wrap=recv)
-get_target_property(inlines_across_files hocket_core INTERPROCEDURAL_OPTIMIZATION_RELEASE)
-if(inlines_across_files)
-  set_target_properties(startup_traffic PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
-endif()

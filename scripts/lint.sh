@@ -16,8 +16,13 @@ fi
 shellcheck .ci/run scripts/*.sh
 
 git ls-files -z '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
+# clang-tidy would go over a file once for each time that it is compiled.
+python3 - "$build/compile_commands.json" >"$tools/compile_commands.json" <<'END'
+import json, sys
+print(json.dumps(list({entry["file"]: entry for entry in json.load(open(sys.argv[1]))}.values())))
+END
 # Files that CMake does not compile borrow a neighbour's flags, and need the peers' headers.
-git ls-files -z '*.c' ':!src/reduce/neon.c' | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p "$build" \
+git ls-files -z '*.c' ':!src/reduce/neon.c' | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p "$tools" \
     --extra-arg=-isystem"$peers/openmpi/include" --extra-arg=-Wno-ignored-optimization-argument \
     --extra-arg=-fno-caret-diagnostics
 clang-tidy --quiet src/reduce/neon.c -- --target=aarch64-linux-gnu -std=c11 -Iinclude -Isrc

@@ -1,10 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS api/*.c schedule/*.c engine/*.c transport/*.c rendezvous/*.c base/*.c)
 
-# An object library, so that unit tests can reach what the version script hides.
-add_library(hocket_core OBJECT ${sources})
-target_include_directories(hocket_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(hocket_core PRIVATE HK_VERSION="${PROJECT_VERSION}")
-target_compile_options(hocket_core PRIVATE -fno-semantic-interposition -fno-plt)
+add_compile_definitions(HK_VERSION="${PROJECT_VERSION}")
+add_compile_options(-fno-semantic-interposition -fno-plt)
 
 # Stores whose libraries are loaded on demand. Without its headers, a store is refused as unsupported.
 find_package(PkgConfig QUIET)
@@ -16,22 +13,27 @@ foreach(library hiredis pmix)
   string(TOUPPER ${library} name)
   option(HOCKET_${name} "Build the ${library} store if its headers are found" ON)
   if(HOCKET_${name} AND ${library}_HEADERS)
-    target_compile_definitions(hocket_core PRIVATE HK_HAVE_${name})
-    target_include_directories(hocket_core SYSTEM PRIVATE ${${library}_HEADERS})
+    add_compile_definitions(HK_HAVE_${name})
+    include_directories(SYSTEM ${${library}_HEADERS})
   else()
     message(STATUS "Building without the ${library} store")
   endif()
 endforeach()
-target_link_libraries(hocket_core PUBLIC ${CMAKE_DL_LIBS})
 
-add_library(hocket SHARED)
-target_link_libraries(hocket PRIVATE hocket_core hocket_reduce Threads::Threads)
+# For tests and benchmarks that reach what the version script hides. It is compiled a second time, because
+# each program linked to the shared library's objects would repeat their link-time optimisation.
+add_library(hocket_internal STATIC EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(hocket_internal PUBLIC hocket_reduce Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(hocket_internal PRIVATE $<$<CONFIG:Release>:-O1>)
+
+add_library(hocket SHARED ${sources})
+target_link_libraries(hocket PRIVATE hocket_reduce Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(hocket INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 # A short call crosses a dozen files, so inlining across them pays.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files)
 if(can_inline_across_files AND NOT HOCKET_SANITIZE)
-  set_target_properties(hocket hocket_core PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+  set_target_properties(hocket PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 endif()
 # nodelete: the service thread and the fork handlers must outlive a dlclose.
 target_link_options(hocket PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hocket.map

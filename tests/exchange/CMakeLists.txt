@@ -3,15 +3,11 @@ add_library(exchange_support STATIC
   ../library/job.c ../library/placement.c ../library/selection.c ../library/usage.c
   memory_store.c namespaces.c ranks.c)
 target_link_libraries(exchange_support PUBLIC unit_core)
-get_target_property(inlines_across_files hocket_core INTERPROCEDURAL_OPTIMIZATION_RELEASE)
 
 add_custom_target(exchange_tests)
 foreach(topic allgather failures frames hosts strangers topology)
   add_executable(exchange_${topic} test_${topic}.c)
   target_link_libraries(exchange_${topic} PRIVATE exchange_support)
-  if(inlines_across_files)
-    set_target_properties(exchange_${topic} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
-  endif()
   add_dependencies(exchange_tests exchange_${topic})
   add_test(NAME exchange.${topic} COMMAND exchange_${topic})
   set_tests_properties(exchange.${topic} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)

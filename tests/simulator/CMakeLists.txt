@@ -1,14 +1,10 @@
 # unit_core holds the library's own objects, so the generators and the steps' local work are the real ones.
 add_library(simulator STATIC audit.c cost.c member.c simulate.c token.c)
 target_link_libraries(simulator PUBLIC unit_core m)
-get_target_property(inlines_across_files unit_core INTERPROCEDURAL_OPTIMIZATION_RELEASE)
 
 foreach(topic schedules large_jobs faults choice)
   add_executable(simulator_${topic} test_${topic}.c)
   target_link_libraries(simulator_${topic} PRIVATE simulator)
-  if(inlines_across_files)
-    set_target_properties(simulator_${topic} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
-  endif()
   add_test(NAME simulator.${topic} COMMAND simulator_${topic})
   set_tests_properties(simulator.${topic} PROPERTIES TIMEOUT 600)
 endforeach()

@@ -1,11 +1,7 @@
-get_target_property(inlines_across_files hocket_core INTERPROCEDURAL_OPTIMIZATION_RELEASE)
 add_executable(store_shell shell.c)
 add_executable(store_callbacks test_callbacks.c)
 foreach(program store_shell store_callbacks)
   target_link_libraries(${program} PRIVATE unit_core)
-  if(inlines_across_files)
-    set_target_properties(${program} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
-  endif()
 endforeach()
 
 if(HOCKET_CLUSTER_TESTS)
