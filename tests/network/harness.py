@@ -77,9 +77,6 @@ class NetworkTest(unittest.TestCase):
         return outcomes
 
     def check_says(self, outcome, *phrases):
-        self.assertTrue(says(outcome, *phrases), f"{phrases} are not all in {outcome}")
-
-
-def says(outcome, *phrases):
-    """Whole words only: "rank 1" is not in "rank 12"."""
-    return all(re.search(rf"(?<!\w){re.escape(phrase)}(?!\w)", outcome.error) for phrase in phrases)
+        """Whole words only: "rank 1" is not in "rank 12"."""
+        for phrase in phrases:
+            self.assertRegex(outcome.error, rf"(?<!\w){re.escape(phrase)}(?!\w)")

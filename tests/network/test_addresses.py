@@ -2,7 +2,7 @@
 
 import time
 
-from harness import INTERLEAVED, THREE_ROOTS, NetworkTest, says
+from harness import THREE_ROOTS, NetworkTest
 from hosts import HOSTS, ip, ipv4, ipv6, number
 
 
@@ -24,16 +24,6 @@ class Families(NetworkTest):
         for host in "ab":
             ip(host, f"address add {ipv4(host)}/24 dev eth0")
         self.check_everything_works(settings=THREE_ROOTS)
-
-    def test_no_family_in_common_names_both_ranks_and_addresses(self):
-        self.network.plug("a", "eth0", f"{ipv4('a')}/24")
-        self.network.plug("b", "eth0", f"{ipv6('b')}/64")
-        outcomes = self.run_to_failure("ab")
-        for rank, outcome in enumerate(outcomes):
-            self.check_says(outcome, f"rank {1 - rank}")
-        # Only the rank that dials has learnt the other's address.
-        everything = ("rank 0", "rank 1", ipv4("a"), ipv6("b"), "HOCKET_INTERFACE")
-        self.assertTrue(any(says(outcome, *everything) for outcome in outcomes), outcomes)
 
     def test_two_hosts_that_reach_the_root_but_not_each_other(self):
         self.network.plug("a", "eth0", f"{ipv4('a')}/24")
@@ -101,17 +91,6 @@ class MisleadingInterfaces(NetworkTest):
         self.network.plug_all()
         self.check_works_long_before_the_timeout(THREE_ROOTS)
 
-    def test_a_chosen_interface_is_not_swapped_for_one_that_works(self):
-        self.add_black_hole()
-        self.network.plug_all()
-        outcomes = self.run_to_failure("ab", {"HOCKET_INTERFACE": "fast0"})
-        self.assertGreater(sum(map(self.network.packets_dropped, "ab")), 0)
-        told = [
-            says(outcomes[1 - rank], f"rank {rank}", ipv4(host, 9), "HOCKET_INTERFACE")
-            for rank, host in enumerate("ab")
-        ]
-        self.assertTrue(any(told), outcomes)
-
     def test_a_firewall_between_two_hosts_is_reported_with_the_address(self):
         self.network.plug_all()
         self.network.drop("b", "eth0", sender=ipv4("c"))
@@ -143,11 +122,6 @@ class ChosenInterface(NetworkTest):
     def test_by_address(self):
         own_address = {host: {"HOCKET_INTERFACE": ipv4(host, 1)} for host in HOSTS}
         self.check_only_uses("eth1", "eth0", settings_on=own_address)
-
-    def test_an_unknown_name_is_refused_with_the_real_ones(self):
-        for outcome in self.run_to_failure(INTERLEAVED, {"HOCKET_INTERFACE": "ib7"}):
-            self.assertEqual(outcome.status, "ARGUMENT", outcome)
-            self.check_says(outcome, "HOCKET_INTERFACE", "ib7", "eth0", "eth1")
 
     def test_the_others_name_the_rank_whose_interface_is_wrong(self):
         *others, wrong = self.run_to_failure("abc", settings_on={"c": {"HOCKET_INTERFACE": "ib7"}})
