@@ -29,17 +29,20 @@ static bool says_yes(void *library, const char *question)
     return ask && ask(&answer) == 0 && answer;
 }
 
+void *hk_open_mpi_handle(const hk_loaded_mpi *mpi, const char *object)
+{
+    void *copy = dlsym(RTLD_DEFAULT, object); /* a program that names the object holds the one that counts */
+    return copy ? copy : dlsym(mpi->library, object);
+}
+
 static int world_size(const hk_loaded_mpi *mpi)
 {
     void *ask = dlsym(mpi->library, "MPI_Comm_size");
     int size = 0;
-    if (mpi->family == HK_MPICH_FAMILY) {
+    if (mpi->family == HK_MPICH_FAMILY)
         ((int (*)(int, int *))ask)(HK_MPICH_COMM_WORLD, &size);
-    } else {
-        /* A program that names the object holds the copy that counts. */
-        void *world = dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world");
-        ((int (*)(void *, int *))ask)(world ? world : dlsym(mpi->library, "ompi_mpi_comm_world"), &size);
-    }
+    else
+        ((int (*)(void *, int *))ask)(hk_open_mpi_handle(mpi, "ompi_mpi_comm_world"), &size);
     return size;
 }
 

@@ -17,5 +17,7 @@ typedef struct hk_loaded_mpi {
 } hk_loaded_mpi;
 
 hk_loaded_mpi hk_mpi_find(void);
+/* In Open MPI, a handle is the address of an object. */
+void *hk_open_mpi_handle(const hk_loaded_mpi *mpi, const char *object);
 
 #endif

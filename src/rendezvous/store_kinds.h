@@ -47,7 +47,7 @@ hocket_status hk_store_open_planned_tcp(const hk_store_request *request, const h
 
 hocket_status hk_store_open_pmix(const hk_store_request *request, hk_meeting_store **store);
 hocket_status hk_store_open_pmi(const hk_store_request *request, hk_meeting_store **store);
-hocket_status hk_store_open_mpich(const hk_store_request *request, hk_meeting_store **store);
+hocket_status hk_store_open_mpiexec(const hk_store_request *request, hk_meeting_store **store);
 hocket_status hk_store_open_torchrun(const hk_store_request *request, hk_meeting_store **store);
 hocket_status hk_store_open_slurm(const hk_store_request *request, hk_meeting_store **store);
 

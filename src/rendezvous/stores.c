@@ -28,8 +28,8 @@ static const struct {
 
 static hocket_status (*const launchers_stores[])(const hk_store_request *, hk_meeting_store **) = {
     [HK_TORCHRUN] = hk_store_open_torchrun,
-    [HK_OPEN_MPI] = hk_store_open_pmix,
-    [HK_MPICH] = hk_store_open_mpich,
+    [HK_OPEN_MPI] = hk_store_open_mpiexec,
+    [HK_MPICH] = hk_store_open_mpiexec,
     [HK_SLURM] = hk_store_open_slurm,
 };
 

@@ -81,6 +81,7 @@ class OpenMpi(UnderAnMpiLauncher, LauncherTest):
 
     def test_pmix_on_purpose(self):
         self.assert_prints(sums(3), self.launch(3, EXAMPLE, HOCKET_STORE="pmix://"))
+        self.assert_beside_mpi("after", "env", "HOCKET_STORE=pmix://", spread=True)
 
 
 class Mpich(UnderAnMpiLauncher, LauncherTest):

@@ -1,4 +1,5 @@
-/* Under MPICH's launcher, whose one descriptor belongs to MPI if the program has one. */
+/* Under an MPI launcher: an allgather in the program's own MPI if that is running, or else through the
+ * launcher. */
 #include "base/error.h"
 #include "rendezvous/launcher_mpi.h"
 #include "rendezvous/store_kinds.h"
@@ -13,13 +14,30 @@ enum { EAGER_TESTS = 1000 };
 typedef struct mpi_store {
     hk_meeting_store base;
     hk_store_wait wait;
-    int size;
-    int (*MPI_Iallgather)(const void *own, int count, int type, void *all, int count_a_rank, int all_type,
-                          int comm, int *request);
-    int (*MPI_Test)(int *request, int *done, void *status);
+    hk_loaded_mpi mpi;
+    void *MPI_Iallgather; /* its type depends on the family */
+    int (*MPI_Test)(void *request, int *done, void *status);
 } mpi_store;
 
-static hocket_status finish(const mpi_store *self, int request)
+typedef union mpi_request {
+    int mpich;
+    void *open_mpi;
+} mpi_request;
+
+static int start_allgather(const mpi_store *self, const void *own, void *all, int bytes, mpi_request *request)
+{
+    typedef int with_ints(const void *, int, int, void *, int, int, int, int *);
+    typedef int with_pointers(const void *, int, void *, void *, int, void *, void *, void **);
+    if (self->mpi.family == HK_MPICH_FAMILY)
+        return ((with_ints *)self->MPI_Iallgather)(own, bytes, HK_MPICH_BYTE, all, bytes, HK_MPICH_BYTE,
+                                                   HK_MPICH_COMM_WORLD, &request->mpich);
+    void *byte = hk_open_mpi_handle(&self->mpi, "ompi_mpi_byte"),
+         *world = hk_open_mpi_handle(&self->mpi, "ompi_mpi_comm_world");
+    return ((with_pointers *)self->MPI_Iallgather)(own, bytes, byte, all, bytes, byte, world,
+                                                   &request->open_mpi);
+}
+
+static hocket_status finish(const mpi_store *self, mpi_request request)
 {
     long ignored[8]; /* room for an MPI_Status */
     hocket_status status = HOCKET_OK;
@@ -37,13 +55,13 @@ static hocket_status finish(const mpi_store *self, int request)
 static hocket_status allgather(hk_meeting_store *store, const void *own, void *all, size_t bytes)
 {
     mpi_store *self = (mpi_store *)store;
-    size_t total = (size_t)self->size * bytes;
+    size_t total = (size_t)self->mpi.size * bytes;
     char *records = malloc(total + bytes);
     if (!records)
         return hk_fail_errno("cannot allocate memory");
     memcpy(records + total, own, bytes);
-    int request, error = self->MPI_Iallgather(records + total, (int)bytes, HK_MPICH_BYTE, records, (int)bytes,
-                                              HK_MPICH_BYTE, HK_MPICH_COMM_WORLD, &request);
+    mpi_request request;
+    int error = start_allgather(self, records + total, records, (int)bytes, &request);
     hocket_status status = error ? hk_fail(HOCKET_ERR_SYSTEM, "MPI_Iallgather failed with code %d", error)
                                  : finish(self, request);
     if (!status)
@@ -58,7 +76,8 @@ static void close_store(hk_meeting_store *store)
     free(store);
 }
 
-static hocket_status open_mpi(const hk_store_request *request, void *library, hk_meeting_store **store)
+static hocket_status use_running_mpi(const hk_store_request *request, const hk_loaded_mpi *mpi,
+                                     hk_meeting_store **store)
 {
     mpi_store *self = malloc(sizeof *self);
     if (!self)
@@ -66,8 +85,8 @@ static hocket_status open_mpi(const hk_store_request *request, void *library, hk
     *self =
         (mpi_store){.base = {.name = "MPI", .allgather = allgather, .close = close_store},
                     .wait = hk_store_wait_start(request, "the other ranks in an allgather on MPI_COMM_WORLD"),
-                    .size = request->settings->size};
-    if (!HK_LOAD(library, self, MPI_Iallgather) || !HK_LOAD(library, self, MPI_Test)) {
+                    .mpi = *mpi};
+    if (!HK_LOAD(mpi->library, self, MPI_Iallgather) || !HK_LOAD(mpi->library, self, MPI_Test)) {
         free(self);
         return hk_fail(HOCKET_ERR_UNSUPPORTED, "this MPI is too old (%s); set HOCKET_STORE", dlerror());
     }
@@ -75,7 +94,7 @@ static hocket_status open_mpi(const hk_store_request *request, void *library, hk
     return HOCKET_OK;
 }
 
-hocket_status hk_store_open_mpich(const hk_store_request *request, hk_meeting_store **store)
+hocket_status hk_store_open_mpiexec(const hk_store_request *request, hk_meeting_store **store)
 {
     const hk_launch *launch = request->launch;
     hocket_status status = hk_store_check_identity("mpiexec", launch->rank, launch->size,
@@ -83,10 +102,12 @@ hocket_status hk_store_open_mpich(const hk_store_request *request, hk_meeting_st
     if (status)
         return status;
     hk_loaded_mpi mpi = hk_mpi_find();
+    if (mpi.running && mpi.size == launch->size)
+        return use_running_mpi(request, &mpi, store);
+    if (launch->kind == HK_OPEN_MPI)
+        return hk_store_open_pmix(request, store);
     if (mpi.family == HK_NO_MPI || mpi.family == HK_OPEN_MPI_FAMILY) /* which does not speak PMI-1 */
         return hk_store_open_pmi(request, store);
-    if (mpi.running)
-        return open_mpi(request, mpi.library, store);
     return hk_refuse("the hosts can only find each other over a link that belongs to this program's MPI, "
                      "which %s; set HOCKET_STORE%s",
                      mpi.library ? "is not running" : "hocket cannot call",
