@@ -6,6 +6,7 @@
 
 #ifdef HK_HAVE_PMIX
 
+#include "base/log.h"
 #include "rendezvous/launcher_mpi.h"
 #include "rendezvous/store_errand.h"
 
@@ -190,6 +191,11 @@ static bool open_mpi_5_may_start(void)
 static void close_store(hk_meeting_store *store)
 {
     if (open_mpi_5_may_start()) {
+        if (((pmix_store *)store)->rank == 0)
+            hk_log(
+                HK_LOG_WARN, 0,
+                "Open MPI 5 sometimes hangs in an MPI_Init that follows a start-up through PMIx; if this "
+                "program calls MPI_Init, do that before hocket_init, or name a tcp:// store in HOCKET_STORE");
         end_session();
         nanosleep(&(struct timespec){.tv_nsec = PARTING_TIME}, NULL);
     }

@@ -11,8 +11,8 @@ HERE = Path(__file__).parent
 LIBRARY = Path(os.environ["TEST_LIBRARY"])
 FOLDER = os.environ["TEST_PEERS"] if os.environ.get("TEST_PEER_MPI") else None
 PLACES = "node01:1,node02:2,node03:1"
-# The hosts share a kernel, which the MPIs would take for shared memory.
-OVER_TCP = {"UCX_TLS": "tcp,self", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "tcp,self"}
+# MPICH keeps its defaults: over UCX's TCP, release 4.0 sometimes hangs in MPI_Finalize.
+OVER_TCP = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "tcp,self"}
 
 
 class UnderAnMpiLauncher:
@@ -77,11 +77,12 @@ class OpenMpi(UnderAnMpiLauncher, LauncherTest):
     spreading = ["--host", PLACES, "--mca", "plm_rsh_agent", cluster.SSH]
 
     def test_before_mpi_across_hosts(self):
-        self.assert_beside_mpi("before", spread=True)
+        store = ["env", "HOCKET_STORE=tcp://node01:4000"] if FOLDER else []  # as Open MPI 5 needs
+        self.assert_beside_mpi("before", *store, spread=True)
 
     def test_pmix_on_purpose(self):
         self.assert_prints(sums(3), self.launch(3, EXAMPLE, HOCKET_STORE="pmix://"))
-        self.assert_beside_mpi("after", "env", "HOCKET_STORE=pmix://", spread=True)
+        self.assert_beside_mpi("after", "env", "HOCKET_STORE=pmix://", spread=False)
 
 
 class Mpich(UnderAnMpiLauncher, LauncherTest):
