@@ -20,7 +20,7 @@ hocket_status hk_check_choices(const hk_settings *settings, char terms[HK_TERMS_
         return hk_fail(HOCKET_ERR_UNSUPPORTED, "%s is set, but this version has no %s files",
                        *settings->tuning ? "HOCKET_TUNING" : "HOCKET_TRACE",
                        *settings->tuning ? "tuning" : "trace");
-    hk_tuning tuning;
+    hk_tuning tuning = {0};
     hocket_status status = hk_forced_read(settings, &tuning);
     if (status)
         return status;
