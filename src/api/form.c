@@ -208,6 +208,7 @@ static hocket_status link_hosts(hocket_comm *comm, const hk_errand *errand)
     status = hk_await(barrier, HK_FOREVER, NULL);
     hk_comm_lock(comm);
     comm->calls = 0;
+    atomic_store(&comm->shm.desks[comm->shm.rank].calls_begun, 0);
     hk_comm_unlock(comm);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "engine/by_tcp.h"
 
+#include "engine/losses.h"
 #include "engine/matching.h"
 #include "engine/service.h"
 
@@ -7,6 +8,7 @@
 #include <string.h>
 
 typedef struct status_report {
+    hk_death death;
     int32_t stalled_on;
     char call[HK_STALLED_CALL_BYTES];
 } status_report;
@@ -78,7 +80,7 @@ void hk_by_tcp_probe(hocket_comm *comm, int peer)
     hk_link *link = hk_by_tcp_link(comm, peer);
     if (!link)
         return;
-    tell(comm, link, HK_PROBE, 0, NULL, 0);
+    tell(comm, link, HK_PROBE, 0, &comm->watch.death, sizeof(hk_death));
     hk_service_notify(comm->service, true);
 }
 
@@ -112,15 +114,20 @@ bool hk_by_tcp_write(hocket_comm *comm, hk_link *link)
 static void hear_control(hocket_comm *comm, hk_link *link, const hk_frame *frame, const char *payload)
 {
     const hk_desk *desk = &comm->shm.desks[comm->shm.rank];
-    status_report report = {.stalled_on = atomic_load(&desk->stalled_on)};
+    status_report report;
+    memset(&report, 0, sizeof report);
+    report.stalled_on = atomic_load(&desk->stalled_on);
     hk_failure failure;
     if (frame->envelope.kind == HK_CREDIT) {
         comm->messages.partners[link->peer].credit += frame->envelope.count;
-    } else if (frame->envelope.kind == HK_PROBE) {
+    } else if (frame->envelope.kind == HK_PROBE && frame->bytes == sizeof report.death) {
+        memcpy(&report.death, payload, sizeof report.death);
+        report.death = hk_losses_hear(comm, report.death);
         memcpy(report.call, desk->stalled_call, sizeof report.call);
         tell(comm, link, HK_STATUS, 0, &report, sizeof report);
     } else if (frame->envelope.kind == HK_STATUS && frame->bytes == sizeof report) {
         memcpy(&report, payload, sizeof report);
+        hk_losses_hear(comm, report.death);
         hk_watch_hear_status(comm, link->peer, report.stalled_on, report.call);
     } else if (frame->envelope.kind == HK_NOTICE && frame->bytes == sizeof failure) {
         memcpy(&failure, payload, sizeof failure);

@@ -31,7 +31,8 @@ static void explain_unreachable(hocket_comm *comm, hk_text *text, int peer)
 
 static hk_text start_loss(hocket_comm *comm, int peer)
 {
-    hk_fate fate = fate_of(comm, peer);
+    hk_fate fate =
+        comm->watch.death.first_missed_call && comm->watch.death.rank == peer ? HK_DEAD : fate_of(comm, peer);
     hk_text text = hk_failure_start(HOCKET_ERR_PEER_LOST);
     hk_comm_blame(comm, peer);
     hk_comm_name_rank(comm, &text, peer);
@@ -52,6 +53,73 @@ void hk_losses_require(hocket_comm *comm, int peer, const char *need)
     hk_text_add(&text, "%s", need);
     hk_comm_fail(comm);
 }
+
+/* ---- Deaths that this rank does not wait on directly ---- */
+
+hk_death hk_losses_hear(hocket_comm *comm, hk_death told)
+{
+    hk_death *known = &comm->watch.death;
+    if (told.first_missed_call && told.rank >= 0 && told.rank < comm->size &&
+        (!known->first_missed_call || told.first_missed_call < known->first_missed_call))
+        *known = told;
+    for (int local = 0; local < comm->shm.size && !known->first_missed_call; local++)
+        if (hk_shm_fate(&comm->shm, local) == HK_DEAD)
+            *known = (hk_death){UINT64_MAX, hk_comm_neighbour(comm, local)};
+    HK_LIST_EACH(entry, &comm->tcp.links)
+        if (!known->first_missed_call && HK_ITEM(entry, hk_link, all)->fate == HK_DEAD)
+            *known = (hk_death){UINT64_MAX, HK_ITEM(entry, hk_link, all)->peer};
+    for (int local = 0; local < comm->shm.size && known->first_missed_call; local++)
+        known->first_missed_call =
+            hk_min(known->first_missed_call, atomic_load(&comm->shm.desks[local].calls_begun) + 1);
+    return *known;
+}
+
+static void fail_request(hocket_comm *comm, const hocket_request *request, int lost)
+{
+    hk_text text = start_loss(comm, lost);
+    hk_comm_name_call(&text, request);
+    if (!hk_request_is_collective(request))
+        hk_text_add(&text, " on rank %d", comm->rank);
+    hk_comm_fail(comm);
+}
+
+/* The dead rank may have finished the collective in hand. Those that it waits for can tell, or ask further.
+ */
+static void look_for_missed_call(hocket_comm *comm)
+{
+    const hocket_request *request = HK_ITEM(comm->collectives.next, hocket_request, queue);
+    hk_death death = hk_losses_hear(comm, (hk_death){0});
+    if (death.first_missed_call && request->number >= death.first_missed_call) {
+        fail_request(comm, request, (int)death.rank);
+    } else if (death.first_missed_call && !request->moved && !comm->line_moved &&
+               comm->watch.death_told_in != request->number) {
+        hk_rank_set awaited = {0};
+        hk_watch_awaited(comm, request, &awaited);
+        comm->watch.death_told_in = request->number;
+        for (int i = 0; i < awaited.count && !comm->failed; i++)
+            if (hk_comm_local_index(comm, awaited.ranks[i]) < 0)
+                hk_by_tcp_probe(comm, awaited.ranks[i]);
+    }
+}
+
+/* A rank that cannot be reached has died or left. Those that had a link to it, or share its host, know which.
+ */
+static void ask_about_unreachable(hocket_comm *comm, hk_rank_set *gone)
+{
+    int count = 0;
+    for (int i = 0; i < gone->count; i++)
+        count += fate_of(comm, gone->ranks[i]) == HK_UNREACHABLE;
+    HK_LIST_EACH(entry, &comm->tcp.links)
+        if (count > comm->watch.unreachable_count && !comm->failed &&
+            HK_ITEM(entry, hk_link, all)->fate == HK_PRESENT)
+            hk_by_tcp_probe(comm, HK_ITEM(entry, hk_link, all)->peer);
+    comm->watch.unreachable_count = count;
+    hk_death death = comm->watch.death;
+    if (death.first_missed_call && fate_of(comm, (int)death.rank) == HK_UNREACHABLE)
+        comm->tcp.link_of[death.rank]->fate = HK_DEAD;
+}
+
+/* ---- Ranks that a request waits on ---- */
 
 /* Takes in all that the ranks which are gone have left behind. Returns whether there are any. */
 static bool survey(hocket_comm *comm, hk_rank_set *gone)
@@ -87,6 +155,8 @@ static bool survey(hocket_comm *comm, hk_rank_set *gone)
         hk_by_tcp_serve(comm, link, true);
         hk_rank_set_add(gone, link->peer);
     }
+    if (any_source)
+        ask_about_unreachable(comm, gone);
     return gone->count;
 }
 
@@ -104,7 +174,7 @@ static int lost_rank(hocket_comm *comm, const hocket_request *request, const hk_
         hk_fate fate = fate_of(comm, *peer);
         if ((needed || all_needed) && fate == HK_DEAD)
             return *peer;
-        if ((needed || (any_source && fate == HK_UNREACHABLE)) && left < 0)
+        if (needed && left < 0)
             left = *peer;
     }
     /* A receive from any source can do without ranks that left, as long as one remains. This rank is one
@@ -114,7 +184,7 @@ static int lost_rank(hocket_comm *comm, const hocket_request *request, const hk_
     return left;
 }
 
-void hk_losses_look(hocket_comm *comm, hk_time now)
+static void look_at_requests(hocket_comm *comm, hk_time now)
 {
     hk_rank_set gone = {0};
     /* A notice says more than the departure that follows it. */
@@ -132,11 +202,14 @@ void hk_losses_look(hocket_comm *comm, hk_time now)
         if (fate_of(comm, lost) != HK_DEAD &&
             now - comm->watch.departure_seen < hk_earlier(HK_TICK, request->timeout / 4))
             return;
-        hk_text text = start_loss(comm, lost);
-        hk_comm_name_call(&text, request);
-        if (!hk_request_is_collective(request))
-            hk_text_add(&text, " on rank %d", comm->rank);
-        hk_comm_fail(comm);
+        fail_request(comm, request, lost);
         return;
     }
+}
+
+void hk_losses_look(hocket_comm *comm, hk_time now)
+{
+    look_at_requests(comm, now);
+    if (comm->spread && !comm->failed && !hk_shm_notice(&comm->shm) && !hk_list_empty(&comm->collectives))
+        look_for_missed_call(comm);
 }

@@ -158,6 +158,8 @@ static void drive(hocket_comm *comm, hocket_request *request, hk_time span)
 static inline void leave(hocket_comm *comm, bool urgent)
 {
     comm->visited = true;
+    if (__builtin_expect(comm->failed != HOCKET_OK, 0) && comm->spread && !comm->closed)
+        hk_tcp_deliver_farewell(&comm->tcp, HK_SECOND / 4);
     if (has_callbacks_to_run(comm) && !comm->closed)
         hk_service_notify(comm->service, true);
     else if (!hk_list_empty(&comm->pending) && !comm->drivers)

@@ -49,9 +49,12 @@ static void start_tally(hocket_comm *comm, hk_spread_phase phase)
     start_check(comm, phase, HK_ALLREDUCE, &comm->across.own, &comm->across.all, sizeof(hk_tally));
 }
 
-static void begin(hocket_comm *comm, const hk_call *call)
+static void begin(hocket_comm *comm, const hocket_request *request)
 {
+    const hk_call *call = &request->call;
     hk_spread *self = &comm->across;
+    atomic_store_explicit(&comm->shm.desks[comm->shm.rank].calls_begun, request->number,
+                          memory_order_release);
     self->own.variant_count = 0;
     self->own.balance = call->sends.pieces ? hk_call_balance(call, comm->rank, comm->size) : 0;
     hk_tally_add_call(&self->own, comm->rank, hk_call_fingerprint(call), call->label);
@@ -87,7 +90,7 @@ bool hk_spread_advance(hocket_comm *comm)
     hk_spread *self = &comm->across;
     hocket_request *request = HK_ITEM(comm->collectives.next, hocket_request, queue);
     if (self->phase == HK_SPREAD_IDLE)
-        begin(comm, &request->call);
+        begin(comm, request);
     bool moved = hk_runner_advance(comm, &self->checker);
     if (self->phase <= HK_SPREAD_AGREED)
         moved |= hk_runner_advance(comm, &comm->runner);

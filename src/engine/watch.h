@@ -17,7 +17,17 @@ typedef struct hk_sighting {
     char stalled_call[HK_STALLED_CALL_BYTES];
 } hk_sighting;
 
+/* Across hosts: a death that this rank has seen or been told of. A rank that had not begun some call when it
+ * knew of the death proves that the dead one cannot have finished that call. */
+typedef struct hk_death {
+    uint64_t first_missed_call; /* 0 while no death is known */
+    int64_t rank;
+} hk_death;
+
 typedef struct hk_watch {
+    hk_death death;
+    uint64_t death_told_in; /* the call in which the awaited ranks were last told of it */
+    int unreachable_count;  /* when peers were last asked whether those had died */
     hk_time last;
     hk_time shortest; /* timeout among the requests */
     hk_time probed, departure_seen;

@@ -65,6 +65,7 @@ typedef struct hk_desk {
     /* The rest is read only at start-up, or to explain a failure. */
     _Alignas(HK_APART) hk_token service; /* the socket that wakes this rank's service thread */
     _Atomic int32_t stalled_on;          /* the rank that a blocked call has long been waiting for, or -1 */
+    _Atomic uint64_t calls_begun;        /* kept only if the communicator spans hosts */
     char stalled_call[HK_STALLED_CALL_BYTES];
     char remark[256]; /* the label of the current collective, or why it was refused */
     struct {

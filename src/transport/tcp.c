@@ -156,7 +156,8 @@ static hocket_status dial(hk_tcp *tcp, hk_link *link, hk_time now)
 {
     hk_address ordered[HK_MOST_ADDRESSES];
     int count = candidates(tcp, link->peer, ordered);
-    if (link->candidate >= count && (!link->worth_another_round || link->round == MOST_ROUNDS)) {
+    int last_round = link->error == ECONNREFUSED ? 1 : MOST_ROUNDS;
+    if (link->candidate >= count && (!link->worth_another_round || link->round >= last_round)) {
         hk_link_close(link, HK_UNREACHABLE, count ? link->error : EADDRNOTAVAIL);
     } else if (link->candidate >= count) {
         link->candidate = 0;
@@ -308,14 +309,15 @@ static bool wind_down(hk_tcp *tcp, hk_link *link)
     return hk_link_fill(link) || moved;
 }
 
-void hk_tcp_linger(hk_tcp *tcp, hk_time span)
+static void deliver(hk_tcp *tcp, hk_time span)
 {
-    stop_listening(tcp);
     for (hk_time start = hk_now(), now = start; now - start < span; now = hk_now()) {
         bool delivered = true, moved = false;
         HK_LIST_EACH(entry, &tcp->links) {
             moved |= wind_down(tcp, link_at(entry));
-            delivered &= hk_link_delivered(link_at(entry));
+            /* A link that is still greeting has carried nothing, and its peer may be frozen. */
+            bool given_up = link_at(entry)->state == HK_LINK_GREETING && now - start > FIRST_PATIENCE;
+            delivered &= given_up || hk_link_delivered(link_at(entry));
         }
         if (delivered)
             return;
@@ -325,6 +327,19 @@ void hk_tcp_linger(hk_tcp *tcp, hk_time span)
         if (!moved)
             nanosleep(&pause, NULL);
     }
+}
+
+void hk_tcp_linger(hk_tcp *tcp, hk_time span)
+{
+    stop_listening(tcp);
+    deliver(tcp, span);
+}
+
+void hk_tcp_deliver_farewell(hk_tcp *tcp, hk_time span)
+{
+    if (!tcp->farewell_tried)
+        deliver(tcp, span);
+    tcp->farewell_tried = true;
 }
 
 /* ---- Polling ---- */

@@ -27,7 +27,7 @@ typedef struct hk_tcp {
     hk_caller callers[HK_TCP_SEATS];
     int next_seat;
     /* Once set, this is the last frame on every link, also on those that open later. */
-    bool leaving;
+    bool leaving, farewell_tried;
     hk_frame farewell;
     const void *farewell_payload;
 } hk_tcp;
@@ -50,6 +50,10 @@ void hk_tcp_leave(hk_tcp *tcp, hk_frame farewell, const void *payload);
 /* After that: sends what is left, for at most `span`. Closing earlier could lose data that was called sent.
  */
 void hk_tcp_linger(hk_tcp *tcp, hk_time span);
+
+/* The same without closing the door, and only once. A program may exit as soon as a call fails, and a link
+ * that ended without the notice would make its peer blame this rank. */
+void hk_tcp_deliver_farewell(hk_tcp *tcp, hk_time span);
 
 static inline size_t hk_tcp_most_sockets(const hk_tcp *tcp)
 {

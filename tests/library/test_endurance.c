@@ -202,7 +202,65 @@ static void destroy_ends_an_allocation(job_rank *me)
     CHECK(kill(job_pid(1), SIGCONT) == 0);
 }
 
+static void a_death_is_named_while_the_awaited_rank_computes(job_rank *me)
+{
+    job_meet();
+    if (me->rank == me->variant) {
+        job_sleep(0.2);
+        raise(SIGKILL);
+    }
+    if (me->rank != 0)
+        job_await(1);
+    CHECK_STATUS(hocket_barrier(me->comm, NULL), HOCKET_ERR_PEER_LOST);
+    check_blame(HOCKET_ERR_PEER_LOST, me->variant);
+    job_post();
+}
+
+static void idle_workers_may_leave_a_receive_from_any_source(job_rank *me)
+{
+    int value = me->rank;
+    if (me->rank > 1)
+        return;
+    for (int worker = 2; worker < me->size; worker++)
+        job_await_exit(worker);
+    if (me->rank == 1) {
+        job_sleep(0.3);
+        CHECK_OK(hocket_send(me->comm, &value, 1, HOCKET_I32, 0, 0, NULL));
+    } else {
+        CHECK_OK(hocket_recv(me->comm, &value, 1, HOCKET_I32, HOCKET_ANY_SOURCE, 0, NULL));
+    }
+    CHECK_EQUAL(value, 1);
+}
+
+/* Rank 0 is in the middle of a long message to rank 1 when it learns of the death. */
+static void a_rank_that_exits_on_an_error_is_not_blamed_for_it(job_rank *me)
+{
+    static char buffer[16 << 20];
+    hocket_request *request;
+    hocket_opts opts = returning_at_once(&request);
+    if (me->rank == 2) {
+        job_sleep(0.2);
+        raise(SIGKILL);
+    }
+    if (me->rank == 0) {
+        CHECK_OK(hocket_recv(me->comm, NULL, 0, HOCKET_U8, 2, 0, &opts));
+        while (hocket_send(me->comm, buffer, sizeof buffer, HOCKET_U8, 1, 0, NULL) == HOCKET_OK)
+            continue;
+        raise(SIGKILL);
+    }
+    while (hocket_recv(me->comm, buffer, sizeof buffer, HOCKET_U8, 0, 0, NULL) == HOCKET_OK)
+        continue;
+    check_blame(HOCKET_ERR_PEER_LOST, 2);
+}
+
 static const struct CMUnitTest TESTS[] = {
+    JOB_TEST(a_death_is_named_while_the_awaited_rank_computes, .size = 4, .variant = 2, .killed = 1 << 2,
+             .settings = "HOCKET_TRANSPORT=tcp HOCKET_TIMEOUT=never"),
+    JOB_TEST(a_death_is_named_while_the_awaited_rank_computes, .size = 4, .variant = 3, .killed = 1 << 3,
+             .settings = "HOCKET_TRANSPORT=tcp HOCKET_TIMEOUT=10"),
+    JOB_TEST(idle_workers_may_leave_a_receive_from_any_source, .size = 8, .settings = "HOCKET_TRANSPORT=tcp"),
+    JOB_TEST(a_rank_that_exits_on_an_error_is_not_blamed_for_it, .size = 3, .killed = 1 << 0 | 1 << 2,
+             .settings = "HOCKET_TRANSPORT=tcp"),
     JOB_TEST(a_rank_that_dies_waiting_is_named_while_another_is_late, .size = 3, .killed = 1 << 2),
     JOB_TEST(time_spent_stopped_does_not_count, .size = 3),
     JOB_TEST(a_slow_hook_is_not_a_slow_peer, .size = 2),
