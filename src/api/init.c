@@ -161,13 +161,20 @@ static hocket_status join(start_up *self, const hocket_config *config, hocket_co
     return status;
 }
 
+/* Before any wait, since a rank without its interface could not be told of anything. */
+static hocket_status check_interface(const hk_settings *settings)
+{
+    hk_endpoint unused;
+    return *settings->interface ? hk_network_addresses(settings->interface, false, &unused) : HOCKET_OK;
+}
+
 static hocket_status start(start_up *self, const hocket_config *given, hocket_comm **comm)
 {
     char terms[HK_TERMS_BYTES];
     hocket_config config = HOCKET_CONFIG_INIT;
     hocket_status status = given ? hk_import_struct("config", &config, sizeof config, given) : HOCKET_OK;
     if (status || (status = hk_settings_read(&self->settings, &config)) ||
-        (status = hk_check_choices(&self->settings, terms)) ||
+        (status = hk_check_choices(&self->settings, terms)) || (status = check_interface(&self->settings)) ||
         (status = hk_exchange_open(&self->settings, &config, terms, &self->exchange)))
         return status;
     status = join(self, &config, comm);

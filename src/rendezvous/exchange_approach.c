@@ -31,7 +31,7 @@ static void give_up(hk_exchange *exchange, hk_partner *root, hocket_status statu
     hk_exchange_fail(exchange, status);
 }
 
-static void explain_addresses(const hk_approach *approach, hk_text *text)
+static void explain_addresses(const hk_exchange *exchange, const hk_approach *approach, hk_text *text)
 {
     const hk_endpoint *endpoint = &approach->record.endpoint;
     hk_text_add(text, "cannot be reached at ");
@@ -47,6 +47,11 @@ static void explain_addresses(const hk_approach *approach, hk_text *text)
         hk_address_describe(text, &endpoint->addresses[i], endpoint->port);
         hk_text_add(text, " (%s)", outcome);
     }
+    hk_text_add(text, " from rank %d at ", exchange->self.rank);
+    for (int i = 0; i < exchange->own_addresses.count; i++) {
+        hk_text_add(text, i ? ", " : "");
+        hk_address_describe(text, &exchange->own_addresses.addresses[i], 0);
+    }
     hk_text_add(text, ": set HOCKET_INTERFACE to an interface that all ranks can reach");
 }
 
@@ -57,7 +62,7 @@ static void lose_root(hk_exchange *exchange, hk_partner *root)
     hk_text_add(&text, "died, exited or started without this rank");
     if (!root->approach->challenged && !is_near(exchange, root->approach)) {
         hk_text_add(&text, ", or ");
-        explain_addresses(root->approach, &text);
+        explain_addresses(exchange, root->approach, &text);
     }
     if (root->role >= HK_PARTNER_ARBITER)
         hk_partner_drop(root);
@@ -116,6 +121,11 @@ static hocket_status look_up(hk_exchange *exchange, hk_partner *root)
         return HOCKET_OK;
     }
     if (!same_root || record.endpoint.count != approach->record.endpoint.count) {
+        /* A root that gives up first takes its record with it. */
+        if (approach->found && !is_near(exchange, approach) && approach->record.endpoint.count) {
+            hk_text text = hk_text_start(approach->last_outcome, sizeof approach->last_outcome);
+            explain_addresses(exchange, approach, &text);
+        }
         hk_approach_stop(approach);
         approach->attempt_count = approach->dialled = 0;
         approach->found = found;
@@ -297,6 +307,8 @@ void hk_approach_explain(const hk_exchange *exchange, const hk_partner *root, hk
         hk_text_add(text, "arrived and then froze");
     } else if (!exchange->directory.store) {
         hk_text_add(text, "never arrived, or has another store, secret or group name, or is on another host");
+    } else if (!approach->found && *approach->last_outcome) {
+        hk_text_add(text, "has given up, and %s", approach->last_outcome);
     } else if (!approach->found || is_near(exchange, approach)) {
         hk_text_add(text, "never arrived, or has another group name or another store than %s",
                     exchange->directory.store->name);
@@ -304,6 +316,6 @@ void hk_approach_explain(const hk_exchange *exchange, const hk_partner *root, hk
         hk_text_add(text, "never arrived, or is on another host and has opened no port");
     } else {
         hk_text_add(text, "never arrived, or ");
-        explain_addresses(approach, text);
+        explain_addresses(exchange, approach, text);
     }
 }

@@ -45,6 +45,7 @@ typedef struct hk_approach {
     int attempt_count, dialled;
     hk_attempt attempts[HK_MOST_ADDRESSES];
     hk_digest expected_proof;
+    char last_outcome[512]; /* of trying the addresses in a record that is gone */
 } hk_approach;
 
 typedef struct hk_partner {

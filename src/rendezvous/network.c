@@ -64,7 +64,10 @@ void hk_address_describe(hk_text *text, const hk_address *address, uint16_t port
     char words[INET6_ADDRSTRLEN];
     bool v4 = is_v4(address);
     inet_ntop(v4 ? AF_INET : AF_INET6, address->bytes + (v4 ? V4_START : 0), words, sizeof words);
-    hk_text_add(text, v4 ? "%s:%d" : "[%s]:%d", words, port);
+    if (port)
+        hk_text_add(text, v4 ? "%s:%d" : "[%s]:%d", words, port);
+    else
+        hk_text_add(text, "%s", words);
 }
 
 static socklen_t to_socket_address(const hk_address *address, uint16_t port, socket_address *result)

@@ -45,7 +45,7 @@ int hk_network_accept(int listener);
 /* Numeric text only. */
 bool hk_address_parse(const char *text, hk_address *address);
 bool hk_address_is_loopback(const hk_address *address);
-/* As 10.0.0.2:4000 or [fd00::2]:4000. */
+/* As 10.0.0.2:4000 or [fd00::2]:4000. Port 0 is left out. */
 void hk_address_describe(hk_text *text, const hk_address *address, uint16_t port);
 
 #endif

@@ -23,4 +23,6 @@ if(HOCKET_CLUSTER_TESTS)
   add_launcher_test(torchrun test_torchrun)
   add_launcher_test(slurm test_slurm)
   set_tests_properties(launchers.peer_mpi launchers.torchrun launchers.slurm PROPERTIES LABELS cluster)
+  # On a busy machine, Open MPI 5's launcher can hang as it exits, whatever it has run.
+  set_tests_properties(launchers.peer_mpi PROPERTIES RUN_SERIAL ON)
 endif()
