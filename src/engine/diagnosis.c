@@ -72,27 +72,32 @@ static bool is_silent(const hocket_comm *comm, const hocket_request *request, in
            look_at(comm, rank).answers == sighting->answers_seen;
 }
 
-/* No schedule deadlocks, so ranks that wait for each other within one collective have lost a link. */
-static bool is_in_one_collective(const hocket_comm *comm, const int *cycle, int length)
+/* The collectives of one communicator cannot deadlock, so ranks that wait for each other in nothing else have
+ * lost a link. */
+static bool are_all_in_collectives(const hocket_comm *comm, const int *cycle, int length)
 {
-    const char *first = look_at(comm, cycle[0]).stalled_call;
-    for (int i = 1; i < length; i++)
-        if (strncmp(first, look_at(comm, cycle[i]).stalled_call, HK_STALLED_CALL_BYTES) != 0)
+    for (int i = 0; i < length; i++)
+        if (strncmp(look_at(comm, cycle[i]).stalled_call, "call ", strlen("call ")) != 0)
             return false;
-    return comm->spread && strncmp(first, "call ", strlen("call ")) == 0;
+    return true;
 }
 
 static void fail_with_cycle(hocket_comm *comm, const hocket_request *request, const int *cycle, int length)
 {
     enum { SHOWN = 5 };
-    bool cut_off = is_in_one_collective(comm, cycle, length);
+    bool cut_off = comm->spread && are_all_in_collectives(comm, cycle, length);
     hk_text text = hk_failure_start(cut_off ? HOCKET_ERR_TIMEOUT : HOCKET_ERR_DEADLOCK);
-    hk_text_add(&text, cut_off ? "a link between these ranks carries nothing: " : "deadlock: ");
+    hk_text_add(&text, cut_off ? "a link between these ranks carries nothing (see HOCKET_INTERFACE): "
+                               : "deadlock: ");
     for (int i = 0; i < length; i++) {
         hk_comm_blame(comm, cycle[i]);
         if (i >= SHOWN)
             continue;
         hk_comm_name_rank(comm, &text, cycle[i]);
+        if (cut_off) {
+            hk_text_add(&text, " at ");
+            hk_tcp_describe_addresses(&comm->tcp, &text, cycle[i]);
+        }
         hk_text_add(&text, " waits for rank %d in ", cycle[(i + 1) % length]);
         hk_text_add(&text, "%.*s", HK_STALLED_CALL_BYTES, look_at(comm, cycle[i]).stalled_call);
         hk_text_add(&text, "; ");
