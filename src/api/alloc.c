@@ -44,7 +44,7 @@ static hocket_status plan_region(hocket_comm *comm, const order *orders, hk_regi
         return HOCKET_OK;
     int greediest = hk_comm_neighbour(comm, 0);
     for (int local = 1; local < comm->shm.size; local++)
-        if (sizes[local] > orders[greediest].bytes)
+        if (orders[hk_comm_neighbour(comm, local)].bytes > orders[greediest].bytes)
             greediest = hk_comm_neighbour(comm, local);
     hk_comm_blame(comm, greediest);
     return hk_failure_prefix("with the %llu bytes of rank %d, ", (unsigned long long)orders[greediest].bytes,

@@ -221,8 +221,7 @@ hocket_status hk_form(hk_formation *self, hocket_comm **formed)
     self->layout = (hk_layout){0};
     if (status)
         return status;
-    if ((status = equip(comm, self)) || (status = share_memory(comm, self)) ||
-        (comm->spread && (status = link_hosts(comm, &self->errand)))) {
+    if (equip(comm, self) || share_memory(comm, self) || (comm->spread && link_hosts(comm, &self->errand))) {
         /* Ranks on other hosts may have linked up already, and would take a silent end for a death. */
         hk_failure cause = *hk_last_failure();
         if (comm->spread && comm->shm.header)

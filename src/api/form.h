@@ -26,11 +26,11 @@ typedef struct hk_formation {
 } hk_formation;
 
 /* Sets the layout from `peers`, and refuses one that the settings do not allow. */
-hocket_status hk_formation_place(hk_formation *formation);
+hocket_status hk_formation_place(hk_formation *self);
 /* Opens the listener of a rank that belongs among `peers`. */
-hocket_status hk_formation_listen(hk_formation *formation, const hk_peer *peers, int count, hk_endpoint *own);
-hocket_status hk_form(hk_formation *formation, hocket_comm **formed);
-void hk_formation_clear(hk_formation *formation);
+hocket_status hk_formation_listen(hk_formation *self, const hk_peer *peers, int count, hk_endpoint *own);
+hocket_status hk_form(hk_formation *self, hocket_comm **formed);
+void hk_formation_clear(hk_formation *self);
 
 /* For a collective that goes on to a meeting. It keeps the communicator alive until hk_errand_end. */
 hk_errand hk_errand_begin(hocket_comm *comm, const char *call, hk_time timeout);
