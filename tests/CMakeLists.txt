@@ -7,7 +7,5 @@ add_library(test_oracle STATIC support/oracle.c)
 target_link_libraries(test_oracle PUBLIC m)
 
 foreach(part reduce unit simulator exchange stores library network command launchers package model)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
 endforeach()
