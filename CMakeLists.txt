@@ -35,6 +35,9 @@ endif()
 if(HOCKET_SANITIZE)
   add_compile_options(-fsanitize=${HOCKET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
   add_link_options(-fsanitize=${HOCKET_SANITIZE})
+  # TSan ignores fences, and gcc warns of that. Ours only order shared memory between processes, which TSan
+  # cannot follow anyway and tests/model/ checks.
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
 
 find_package(Threads REQUIRED)
