@@ -14,7 +14,7 @@ hk_failure *hk_last_failure(void)
 hk_text hk_failure_start(hocket_status status)
 {
     last.data = (hocket_failure){.struct_size = sizeof last.data, .status = status, .rank = -1};
-    return hk_text_start(last.text, sizeof last.text);
+    return hk_text_start_line(last.text, sizeof last.text);
 }
 
 void hk_failure_blame(int rank, const char *host, int pid)
@@ -27,17 +27,26 @@ void hk_failure_blame(int rank, const char *host, int pid)
         data->rank = rank;
         data->pid = pid;
         hk_text_copy(data->host, sizeof data->host, host);
+        hk_text_make_plain(data->host);
     }
     if (data->rank_count < HOCKET_MAX_HOST_RANKS)
         data->ranks[data->rank_count++] = rank;
 }
 
+static void tame(char *words, size_t capacity)
+{
+    words[capacity - 1] = '\0';
+    hk_text_make_plain(words);
+}
+
 hocket_status hk_failure_adopt(const hk_failure *failure)
 {
     last = *failure;
-    last.text[sizeof last.text - 1] = '\0';
-    last.data.host[sizeof last.data.host - 1] = '\0';
-    last.data.call[sizeof last.data.call - 1] = '\0';
+    tame(last.text, sizeof last.text);
+    tame(last.data.host, sizeof last.data.host);
+    tame(last.data.call, sizeof last.data.call);
+    if (!*last.text)
+        hk_text_copy(last.text, sizeof last.text, "another rank failed and did not say why");
     if (last.data.rank_count < 0 || last.data.rank_count > HOCKET_MAX_HOST_RANKS)
         last.data.rank_count = 0;
     if (last.data.status == HOCKET_OK || (unsigned)last.data.status > HOCKET_ERR_BACKEND)
@@ -75,7 +84,7 @@ hocket_status hk_failure_prefix(const char *format, ...)
 {
     char cause[sizeof last.text];
     memcpy(cause, last.text, sizeof cause);
-    hk_text text = hk_text_start(last.text, sizeof last.text);
+    hk_text text = hk_text_start_line(last.text, sizeof last.text);
     va_list arguments;
     va_start(arguments, format);
     hk_text_add_list(&text, format, arguments);

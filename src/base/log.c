@@ -31,7 +31,7 @@ void hk_log(hk_log_level level, int rank, const char *format, ...)
     if ((int)level > atomic_load(&threshold))
         return;
     char line[2048];
-    hk_text text = hk_text_start(line, sizeof line - 1);
+    hk_text text = hk_text_start_line(line, sizeof line - 1);
     if (rank >= 0)
         hk_text_add(&text, "hocket[%d] %s: ", rank, words[level]);
     else

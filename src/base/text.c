@@ -5,13 +5,28 @@
 hk_text hk_text_start(char *buffer, size_t capacity)
 {
     buffer[0] = '\0';
-    return (hk_text){buffer, capacity, 0};
+    return (hk_text){buffer, capacity, 0, false};
+}
+
+hk_text hk_text_start_line(char *buffer, size_t capacity)
+{
+    buffer[0] = '\0';
+    return (hk_text){buffer, capacity, 0, true};
+}
+
+void hk_text_make_plain(char *words)
+{
+    for (; *words; words++)
+        if ((unsigned char)*words < ' ' || *words == 0x7f)
+            *words = '?';
 }
 
 void hk_text_add_list(hk_text *text, const char *format, va_list arguments)
 {
     size_t room = text->capacity - text->length;
     int written = vsnprintf(text->data + text->length, room, format, arguments);
+    if (text->one_line)
+        hk_text_make_plain(text->data + text->length);
     if (written > 0)
         text->length += (size_t)written < room ? (size_t)written : room - 1;
 }

@@ -23,7 +23,7 @@ static bool first_node(const char *list, char *node, size_t capacity)
             return false;
         list = last + 1;
     }
-    return *node != '\0';
+    return text.length && text.length < capacity - 1; /* a name that was cut may be another node's */
 }
 
 static uint16_t choose_port(const char *step)

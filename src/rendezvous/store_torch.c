@@ -147,8 +147,11 @@ hocket_status hk_store_open_torchrun(const hk_store_request *request, hk_meeting
         return HOCKET_ERR_ARGUMENT;
     if (!*host)
         return hk_refuse("MASTER_ADDR is not set");
-    hk_text_copy(plan.place.host, sizeof plan.place.host, host + (*host == '['));
-    plan.place.host[strcspn(plan.place.host, "]")] = '\0';
+    size_t length = strcspn(host + (*host == '['), "]");
+    if (!length || length >= sizeof plan.place.host - 1)
+        return hk_store_refuse_address(HOCKET_ERR_ARGUMENT, &(hk_store_address){"MASTER_ADDR", host},
+                                       "it accepts a host's name or address");
+    memcpy(plan.place.host, host + (*host == '['), length);
     plan.place.port = (uint16_t)port;
     if (strcmp(hk_launcher_variable("TORCHELASTIC_USE_AGENT_STORE"), "True") == 0)
         return open_agent_store(request, &plan.place, store);
