@@ -289,6 +289,22 @@ hocket_status hocket_last_failure(hocket_failure *failure);
 /* HOCKET_OK, or the failure that this communicator now returns from every call. */
 hocket_status hocket_comm_status(hocket_comm *comm);
 
+/* ---- What hocket_init would find here ---- */
+
+/* Its text lasts until the visitor returns. It holds no secret and no password, but may hold any byte. */
+typedef struct hocket_fact {
+    size_t struct_size;
+    const char *topic;   /* "cpu", "settings", "backends", ...; a later release may add topics and names */
+    const char *name;    /* within the topic */
+    const char *value;   /* NULL if there is none */
+    const char *source;  /* "default", "environment", "launcher" or "store"; NULL where nobody chooses */
+    const char *detail;  /* words for people, or NULL */
+    const char *problem; /* why hocket_init would refuse it, or NULL */
+} hocket_fact;
+
+/* Calls `visit` with each fact, on this thread. It contacts nothing, and a bad setting does not fail it. */
+hocket_status hocket_survey(void (*visit)(void *context, const hocket_fact *fact), void *context);
+
 /* ---- Names and sizes. An unknown value gives NULL or 0. ---- */
 
 const char *hocket_version(void);

@@ -186,6 +186,15 @@ static size_t edit_distance(const char *typed, size_t typed_length, const char *
     return row[length];
 }
 
+const char *hk_setting_nearest(const char *name)
+{
+    const char *nearest = table[0].name;
+    for (size_t i = 1; i < HK_LENGTH(table); i++)
+        if (edit_distance(name, strlen(name), table[i].name) < edit_distance(name, strlen(name), nearest))
+            nearest = table[i].name;
+    return nearest;
+}
+
 static void warn_of_unknown_names(void)
 {
     static atomic_bool warned;
@@ -196,10 +205,7 @@ static void warn_of_unknown_names(void)
             continue;
         char name[80];
         hk_text_copy(name, hk_min(sizeof name, strcspn(*entry, "=") + 1), *entry);
-        const char *nearest = table[0].name;
-        for (size_t i = 1; i < HK_LENGTH(table); i++)
-            if (edit_distance(name, strlen(name), table[i].name) < edit_distance(name, strlen(name), nearest))
-                nearest = table[i].name;
+        const char *nearest = hk_setting_nearest(name);
         if (strcmp(name, nearest) != 0) {
             hk_log(HK_LOG_WARN, -1, "%s is not a setting and is ignored; the nearest one is %s", name,
                    nearest);
@@ -241,16 +247,51 @@ hocket_status hk_settings_override(hk_settings *settings, const hocket_config *c
     return HOCKET_OK;
 }
 
-hocket_status hk_settings_read(hk_settings *settings, const hocket_config *config)
+void hk_settings_defaults(hk_settings *settings)
 {
     *settings = (hk_settings){.rank = HOCKET_UNSET,
                               .size = HOCKET_UNSET,
                               .ranks_per_root = 128,
                               .log = HK_LOG_WARN,
                               .timeout = 600 * HK_SECOND};
+}
+
+const char *hk_setting_name(int index)
+{
+    return index < (int)HK_LENGTH(table) ? table[index].name : NULL;
+}
+
+const char *hk_setting_given(int index)
+{
+    const char *value = getenv(table[index].name);
+    return value && !hk_is_word(value, "") ? value : NULL;
+}
+
+hocket_status hk_setting_parse(hk_settings *settings, int index, const char *value)
+{
+    return parse(settings, &table[index], table[index].name, value);
+}
+
+void hk_setting_describe(const hk_settings *settings, int index, hk_text *text)
+{
+    const setting *row = &table[index];
+    const void *field = (const char *)settings + row->offset;
+    if (row->kind == TEXT)
+        hk_text_add(text, "%s", (const char *)field);
+    else if (row->kind == DURATION)
+        hk_text_add(text, "%lld", (long long)(*(const hk_time *)field / HK_SECOND));
+    else if (row->kind == CHOICE)
+        hk_text_add(text, "%s", row->choices[*(const int *)field]);
+    else if (*(const int *)field != HOCKET_UNSET)
+        hk_text_add(text, "%d", *(const int *)field);
+}
+
+hocket_status hk_settings_read(hk_settings *settings, const hocket_config *config)
+{
+    hk_settings_defaults(settings);
     for (const setting *row = table; row < table + HK_LENGTH(table); row++) {
-        const char *value = getenv(row->name);
-        if (!value || hk_is_word(value, "") || config_text(config, row))
+        const char *value = hk_setting_given((int)(row - table));
+        if (!value || config_text(config, row))
             continue;
         hocket_status status = parse(settings, row, row->name, value);
         if (status)

@@ -3,6 +3,7 @@
 #define HK_SETTINGS_H
 
 #include "base/clock.h"
+#include "base/text.h"
 
 #include <hocket.h>
 #include <limits.h>
@@ -31,6 +32,15 @@ typedef struct hk_settings {
 hocket_status hk_settings_read(hk_settings *settings, const hocket_config *config);
 /* Overrides what `config` sets, and keeps the rest. */
 hocket_status hk_settings_override(hk_settings *settings, const hocket_config *config);
+
+/* One setting at a time, by its place in the table, for hocket_survey. */
+void hk_settings_defaults(hk_settings *settings);
+const char *hk_setting_name(int index);  /* NULL past the last */
+const char *hk_setting_given(int index); /* in the environment, or NULL */
+hocket_status hk_setting_parse(hk_settings *settings, int index, const char *value);
+/* Meant for defaults: it gives a time in whole seconds, and hides nothing. */
+void hk_setting_describe(const hk_settings *settings, int index, hk_text *text);
+const char *hk_setting_nearest(const char *name);
 
 /* Whether `value` is the lower-case `word`, but for case and the spaces around it. */
 bool hk_is_word(const char *value, const char *word);
