@@ -37,7 +37,9 @@ if(HOCKET_SANITIZE)
   add_link_options(-fsanitize=${HOCKET_SANITIZE})
   # TSan ignores fences, and gcc warns of that. Ours only order shared memory between processes, which TSan
   # cannot follow anyway and tests/model/ checks.
-  add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
+  if(HOCKET_SANITIZE MATCHES thread AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    add_compile_options(-Wno-tsan)
+  endif()
 endif()
 
 find_package(Threads REQUIRED)
