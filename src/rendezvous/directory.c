@@ -71,20 +71,38 @@ static const char *next_word(char **rest)
     return word ? word : "";
 }
 
+static bool next_token(char **rest, hk_token *token)
+{
+    const char *word = next_word(rest);
+    hk_text_copy(token->text, sizeof token->text, word);
+    return hk_token_valid(word);
+}
+
+static bool next_number(char **rest, long most, int32_t *number)
+{
+    char *end;
+    const char *word = next_word(rest);
+    long value = strtol(word, &end, 10);
+    *number = (int32_t)value;
+    return end > word && !*end && value >= 0 && value <= most;
+}
+
+/* A damaged record counts as none, so that no rank calls a port that nobody named. */
 static bool parse_record(char *rest, hk_root_record *record)
 {
+    int32_t port;
     *record = (hk_root_record){0};
-    hk_text_copy(record->name.text, sizeof record->name, next_word(&rest));
-    hk_text_copy(record->network.text, sizeof record->network, next_word(&rest));
-    hk_text_copy(record->secret.text, sizeof record->secret, next_word(&rest));
-    record->topology.size = (int32_t)strtol(next_word(&rest), NULL, 10);
-    record->topology.per_root = (int32_t)strtol(next_word(&rest), NULL, 10);
+    if (!next_token(&rest, &record->name) || !next_token(&rest, &record->network) ||
+        (!next_token(&rest, &record->secret) && strcmp(record->secret.text, "-") != 0) ||
+        !next_number(&rest, INT32_MAX, &record->topology.size) ||
+        !next_number(&rest, INT32_MAX, &record->topology.per_root) || !next_number(&rest, UINT16_MAX, &port))
+        return false;
     hk_endpoint *endpoint = &record->endpoint;
-    endpoint->port = (uint16_t)strtol(next_word(&rest), NULL, 10);
+    endpoint->port = (uint16_t)port;
     while (endpoint->count < HK_MOST_ADDRESSES &&
            hk_address_parse(next_word(&rest), &endpoint->addresses[endpoint->count]))
         endpoint->count++;
-    return hk_token_valid(record->name.text) && hk_token_valid(record->network.text);
+    return true;
 }
 
 hocket_status hk_directory_find(const hk_directory *directory, int root, hk_root_record *record, bool *found)

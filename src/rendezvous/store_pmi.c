@@ -138,7 +138,8 @@ static hocket_status get_piece(const pmi_store *self, int rank, uint8_t *record,
                                session.space, session.rounds, rank, offset);
     if (status)
         return hk_failure_prefix("cannot read what rank %d left: ", rank);
-    if (!read_word(" value=", letters, sizeof letters) || strlen(letters) != 2 * count)
+    if (!read_word(" value=", letters, sizeof letters) || strlen(letters) != 2 * count ||
+        strspn(letters, "0123456789abcdefABCDEF") != 2 * count)
         return hk_store_refuse_record(rank);
     for (size_t i = 0; i < count; i++)
         record[offset + i] = (uint8_t)strtol((char[]){letters[2 * i], letters[2 * i + 1], '\0'}, NULL, 16);

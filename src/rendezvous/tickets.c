@@ -35,8 +35,8 @@ static hocket_status read_draw(const hk_tickets *tickets, draw *current)
     current->left = strtol(rest, &rest, 10);
     current->taken = strtol(rest, &rest, 10);
     current->beats = strtol(rest, &rest, 10) & INT32_MAX;
-    if (!hk_token_valid(current->name.text) || current->left < 0 || current->taken < 1 ||
-        current->taken >= HOCKET_MAX_RANKS)
+    if (!hk_token_valid(current->name.text) || !hk_token_valid(current->network.text) || current->left < 0 ||
+        current->left >= HOCKET_MAX_RANKS || current->taken < 1 || current->taken >= HOCKET_MAX_RANKS)
         current->left = 0;
     return status;
 }
@@ -64,10 +64,10 @@ static void enter(hk_directory *directory, const hk_token *name)
     directory->membership.in_store = hk_derive(directory->membership.in_store, name->text);
 }
 
-static void clear_dead_draw(hk_directory directory, const draw *dead, int per_root)
+static void clear_dead_draw(hk_directory directory, const draw *dead, int size, int per_root)
 {
     enter(&directory, &dead->name);
-    for (long root = 0; root < dead->taken; root += per_root)
+    for (long root = 0; root < dead->taken && root < size; root += per_root)
         hk_directory_withdraw(&directory, (int)root);
 }
 
@@ -133,7 +133,7 @@ static hocket_status try_to_take(hk_tickets *tickets, hk_directory *directory, i
     if (current.left <= 0 || seen->leader == DEAD) {
         status = begin_draw(tickets, directory, &next, &taken);
         if (taken && current.left > 0)
-            clear_dead_draw(*directory, &current, per_root);
+            clear_dead_draw(*directory, &current, tickets->size, per_root);
     } else if (seen->leader == ALIVE) {
         next.left--;
         next.taken++;
