@@ -34,7 +34,8 @@ fuzz() {
     local corpus=$work/corpus/$1 log=$work/$1.log count=0 line
     mkdir -p "$corpus"
     while IFS= read -r line; do
-        [[ $line == "#"* ]] || printf %b "$line" >"$corpus/seed-$((++count))"
+        count=$((count + 1))
+        [[ $line == "#"* ]] || printf %b "$line" >"$corpus/seed-$count"
     done <"tests/fuzz/seeds/$1.txt"
     # A fixed seed, so that CI does not fail by chance on an old fault.
     if LLVM_PROFILE_FILE=$work/$1.profraw "$build/bin/fuzz_$1" "$corpus" -max_total_time="$seconds" \
@@ -42,7 +43,7 @@ fuzz() {
         -close_fd_mask=2 -artifact_prefix="$work/$1-" >"$log" 2>&1; then
         echo "$1: $(grep '^Done' "$log")"
     else
-        echo "$1: FAILED"$'\n'"$(grep -v '^#[0-9]' "$log" | tail -n 60)"
+        echo "$1: FAILED"$'\n'"$(grep -Ev '^(#[0-9]|INFO|\s*NEW_FUNC)' "$log" | tail -n 60)"
         return 1
     fi
 }

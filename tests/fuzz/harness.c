@@ -48,6 +48,15 @@ uint8_t input_byte(fuzz_input *input)
     return *input->data++;
 }
 
+fuzz_input input_piece(fuzz_input *input)
+{
+    size_t length = input_byte(input);
+    fuzz_input piece = {input->data, hk_min(length, input->left)};
+    input->data += piece.left;
+    input->left -= piece.left;
+    return piece;
+}
+
 char *input_line(fuzz_input *input)
 {
     if (!input->left || line_count == MOST_LINES)

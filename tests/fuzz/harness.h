@@ -24,6 +24,8 @@ typedef struct fuzz_input {
 } fuzz_input;
 
 uint8_t input_byte(fuzz_input *input);
+/* A length in one byte, and then that many bytes. */
+fuzz_input input_piece(fuzz_input *input);
 /* Up to the next newline or zero byte, or NULL at the end. It lasts until input_forget_lines, in a block of
  * its exact size, so that a read past the terminator is caught. */
 char *input_line(fuzz_input *input);

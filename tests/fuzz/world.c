@@ -1,5 +1,6 @@
 #include "fuzz/world.h"
 
+#include "base/descriptor.h"
 #include "fuzz/harness.h"
 #include "rendezvous/store_errand.h"
 #include "rendezvous/unix_socket.h"
@@ -27,15 +28,23 @@ _Atomic int world_proofs_accepted;
 
 static world_rules rules;
 static pair pairs[MOST_PAIRS];
-static int pair_count;
+static int pair_count, free_at_start;
 static pair *listener;
 static _Thread_local bool clock_is_ours; /* libFuzzer and a server's thread keep the real one */
 static hk_time now, began;
 static atomic_uint draws;
 
+static int lowest_free_descriptor(void)
+{
+    int lowest = dup(STDOUT_FILENO);
+    close(lowest);
+    return lowest;
+}
+
 void world_start(world_rules given)
 {
     rules = given;
+    free_at_start = lowest_free_descriptor();
     clock_is_ours = true;
     /* Far ahead, so that nothing that the library remembers of the last run is still due. */
     began = now = (now > HK_FOREVER / 2 ? 0 : now) + 100 * HK_SECOND;
@@ -60,6 +69,7 @@ void world_end(void)
         REQUIRE(!near_is_open(&pairs[pair_count - 1]));
         world_hang_up(&(int){pairs[pair_count - 1].far});
     }
+    REQUIRE(lowest_free_descriptor() == free_at_start);
     listener = NULL;
     clock_is_ours = false;
 }
@@ -134,10 +144,10 @@ int __wrap_socket(int family, int type, int protocol)
 
 int __wrap_connect(int socket, const struct sockaddr *address, socklen_t length)
 {
-    (void)address, (void)length;
+    (void)length;
     pair *both = pair_of(socket);
     both->far_is_taken = true;
-    if (rules.answer && rules.answer(both->far))
+    if (rules.answer && rules.answer(both->far, address))
         return 0;
     both->far_is_taken = false;
     errno = ECONNREFUSED;
@@ -161,7 +171,11 @@ int __wrap_accept4(int socket, struct sockaddr *address, socklen_t *length, int 
 {
     (void)address, (void)length, (void)flags;
     int accepted;
-    return hk_socket_receive(socket, &(char){0}, 1, &accepted) > 0 ? accepted : -1;
+    if (hk_socket_receive(socket, &(char){0}, 1, &accepted) <= 0)
+        return -1;
+    int unlisted = dup(accepted); /* the caller puts it on the library's list */
+    hk_descriptor_close(&accepted);
+    return unlisted;
 }
 
 int __wrap_getpeername(int socket, struct sockaddr *address, socklen_t *length)

@@ -7,12 +7,14 @@
 #include "base/clock.h"
 #include "base/secret.h"
 
+#include <sys/socket.h>
+
 typedef struct world_rules {
     /* Called when the library would wait. Returns whether it did anything. May be NULL. */
     bool (*take_turn)(void);
     /* Gets the far end of each connection that the library makes, and returns whether it is accepted. With
      * NULL, none is. */
-    bool (*answer)(int end);
+    bool (*answer)(int end, const struct sockaddr *address);
 } world_rules;
 
 void world_start(world_rules rules);
