@@ -22,10 +22,12 @@ static const double HANG_SECONDS = 100;
 static const char RANK_TIMEOUT[] = "60";
 /* After one rank fails, the others get this long to say what they saw. */
 static const double GRACE_SECONDS = 0.3;
+static const double ATTEND_SECONDS = 0.02;
 
 typedef struct shared_board {
     pthread_barrier_t barrier;
     atomic_int posts;
+    _Atomic double moved_at;
     int first_wrong;
     atomic_int pids[JOB_MAX_RANKS];
     atomic_bool exited[JOB_MAX_RANKS];
@@ -181,6 +183,11 @@ pid_t job_fork(void)
     return child;
 }
 
+void job_still_moving(void)
+{
+    board->moved_at = job_now();
+}
+
 void job_pin_to_one_core(job_rank *me)
 {
     (void)me;
@@ -265,17 +272,20 @@ static bool ended_as_planned(const job *plan, int rank, const siginfo_t *end)
 /* Reaps nothing, so that the ids stay ours to kill and the library has to see through zombies. */
 static bool watch_ranks(const job *plan, const sigset_t *child_signal)
 {
-    double deadline = job_now() + HANG_SECONDS;
+    double deadline = 0;
+    job_still_moving();
     bool fine = true;
     for (int running = plan->size; running > 0;) {
-        double left = deadline - job_now();
+        double left = (fine ? board->moved_at + HANG_SECONDS : deadline) - job_now();
         if (left <= 0) {
             if (fine)
                 print_error("%d ranks still run after %g s\n", running, HANG_SECONDS);
             return false;
         }
-        struct timespec patience = to_timespec(left);
+        struct timespec patience = to_timespec(plan->attend ? ATTEND_SECONDS : left);
         sigtimedwait(child_signal, NULL, &patience);
+        if (plan->attend)
+            plan->attend();
         for (int rank = 0; rank < plan->size; rank++) {
             siginfo_t end = {0};
             if (board->exited[rank] ||
@@ -335,7 +345,7 @@ static void make_board(int size)
     assert_int_equal(pthread_barrier_init(&board->barrier, &shared, (unsigned)size), 0);
 }
 
-void job_run(const job *plan)
+bool job_try(const job *plan)
 {
     assert_in_range(plan->size, 1, JOB_MAX_RANKS);
     make_board(plan->size);
@@ -378,7 +388,12 @@ void job_run(const job *plan)
     sigprocmask(SIG_SETMASK, &mask_before, NULL);
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     munmap(board, sizeof *board);
-    if (!fine)
+    return fine;
+}
+
+void job_run(const job *plan)
+{
+    if (!job_try(plan))
         fail();
 }
 

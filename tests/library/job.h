@@ -51,10 +51,13 @@ typedef struct job {
     uint64_t killed;               /* bit r: rank r must die of SIGKILL; the others must exit with 0 */
     const char *hosts;             /* a placement, for a job that makes sense on no other */
     bool slow_across_hosts;
+    void (*attend)(void); /* runs in the parent every few milliseconds, as long as the job does */
 } job;
 
 /* Fails the current cmocka test if a rank fails, hangs or leaves a process behind. */
 void job_run(const job *plan);
+/* The same for a program without cmocka. Returns whether all went well. */
+bool job_try(const job *plan);
 
 void job_test(void **state);
 int job_main(int argc, char **argv, const struct CMUnitTest *tests, size_t count);
@@ -108,6 +111,8 @@ void job_restart(job_rank *me, const hocket_config *config);
 const char *job_take_log(void);
 /* As fork, but the child cannot outlive this process. */
 pid_t job_fork(void);
+/* Starts the hang guard anew, for a job whose length is up to the user. */
+void job_still_moving(void);
 void job_pin_to_one_core(job_rank *me);
 double job_now(void);
 void job_sleep(double seconds);
