@@ -13,5 +13,6 @@ typedef struct command {
 
 extern const command run_command;
 extern const command bench_command;
+extern const command doctor_command;
 
 #endif

@@ -1,7 +1,6 @@
 #include "run/placement.h"
 
 #include <hocket.h>
-#include <hwloc.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -125,8 +124,7 @@ static bool share_cores(placement *plan, int ranks)
     return true;
 }
 
-/* NULL if the topology cannot be read. */
-static placement *make_plan(int ranks)
+placement *placement_plan_always(int ranks)
 {
     placement *plan = calloc(1, sizeof *plan);
     if (!plan || init_without_plugins(&plan->topology) != 0) {
@@ -145,13 +143,12 @@ placement *placement_plan(int ranks)
     cpu_set_t allowed;
     if (ranks == 1 || (sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < ranks))
         return NULL;
-    return make_plan(ranks);
+    return placement_plan_always(ranks);
 }
 
-/* The caller frees the result, which is NULL if memory ran out. */
-static hwloc_bitmap_t cpus_of(const placement *plan, int rank)
+hwloc_bitmap_t placement_cpus(const placement *plan, int rank)
 {
-    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+    hwloc_bitmap_t cpus = plan && plan->cores_per_rank ? hwloc_bitmap_alloc() : NULL;
     for (int i = 0; cpus && i < plan->cores_per_rank; i++)
         hwloc_bitmap_or(cpus, cpus, core_at(plan, plan->first_core[rank] + i)->cpuset);
     return cpus;
@@ -159,7 +156,7 @@ static hwloc_bitmap_t cpus_of(const placement *plan, int rank)
 
 void placement_bind(const placement *plan, int rank)
 {
-    hwloc_bitmap_t cpus = plan && plan->cores_per_rank ? cpus_of(plan, rank) : NULL;
+    hwloc_bitmap_t cpus = placement_cpus(plan, rank);
     if (cpus)
         hwloc_set_cpubind(plan->topology, cpus, HWLOC_CPUBIND_THREAD);
     hwloc_bitmap_free(cpus);
@@ -174,7 +171,7 @@ void placement_free(placement *plan)
 
 static void print_rank(const placement *plan, int rank)
 {
-    hwloc_bitmap_t cpus = cpus_of(plan, rank);
+    hwloc_bitmap_t cpus = placement_cpus(plan, rank);
     char *list = NULL;
     if (cpus && hwloc_bitmap_list_asprintf(&list, cpus) >= 0)
         printf("rank %d: cpus %s\n", rank, list);
@@ -184,7 +181,7 @@ static void print_rank(const placement *plan, int rank)
 
 void placement_print(int ranks, bool bind)
 {
-    placement *plan = bind ? make_plan(ranks) : NULL;
+    placement *plan = bind ? placement_plan_always(ranks) : NULL;
     if (!bind)
         puts("no binding: it is turned off");
     else if (!plan)
