@@ -140,6 +140,9 @@ hocket_status hocket_split(hocket_comm *comm, int color, int key, const hocket_c
 hocket_status hocket_abort(hocket_comm *comm);
 /* Local. Unfinished requests end with HOCKET_ERR_ABORTED and still need hocket_wait. NULL is allowed. */
 hocket_status hocket_destroy(hocket_comm *comm);
+/* The first half of hocket_destroy, which must still follow: this rank leaves and its calls end, but the
+ * handle and the memory from hocket_alloc stay valid. Safe from any thread, and more than once. */
+hocket_status hocket_close(hocket_comm *comm);
 
 int hocket_rank(const hocket_comm *comm); /* -1 for NULL */
 int hocket_size(const hocket_comm *comm); /* -1 for NULL */
@@ -226,6 +229,10 @@ hocket_status hocket_alltoallv(hocket_comm *comm, const void *in, const size_t *
                                const size_t *in_offsets, void *out, const size_t *out_counts,
                                const size_t *out_offsets, hocket_dtype dtype, const hocket_opts *opts);
 
+/* Stands in for a collective whose arguments the caller has itself rejected, so that it still takes its call
+ * number. It does not wait. Returns HOCKET_ERR_ARGUMENT with `reason`, or the communicator's failure. */
+hocket_status hocket_refuse(hocket_comm *comm, const char *reason);
+
 /* ---- Sends and receives ----
  * They match in order for each peer and tag, and must agree on count and type. Tags are 0 or more. */
 
@@ -259,6 +266,9 @@ hocket_status hocket_wait(hocket_request *request);
 hocket_status hocket_test(hocket_request *request, int *done);
 /* As hocket_test, but waits up to `seconds` first. Running out of that time is not an error. */
 hocket_status hocket_wait_for(hocket_request *request, double seconds, int *done);
+/* As opts.callback, for a request that was started without one. If it is done, the callback runs at once. */
+hocket_status hocket_set_callback(hocket_request *request,
+                                  void (*callback)(void *context, hocket_status status), void *context);
 
 /* ---- Memory that peers read with no staging copy ---- */
 

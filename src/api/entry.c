@@ -63,14 +63,13 @@ hocket_status hk_start_clone(hocket_comm *comm, hocket_request *clone, const hoc
     return hk_fail_from_outside(comm);
 }
 
-hocket_status hk_refuse_call(hocket_comm *comm, hk_kind kind)
+static hocket_status refuse(hocket_comm *comm, hk_kind kind, bool collective)
 {
-    hk_failure_prefix("hocket_%s: ", hk_kinds[kind].name);
     hk_comm_blame(comm, comm->rank);
     hk_failure refusal = *hk_last_failure();
     hk_text_copy(refusal.data.call, sizeof refusal.data.call, hk_kinds[kind].name);
     hocket_status status;
-    if (kind < HK_REFUSED) {
+    if (collective) {
         hocket_request request = {.call = {.kind = HK_REFUSED, .label = refusal.text}};
         hk_request_init(&request, comm, comm->timeout);
         status = hk_start_clone(comm, hk_request_clone(&request, 0), NULL);
@@ -78,4 +77,21 @@ hocket_status hk_refuse_call(hocket_comm *comm, hk_kind kind)
         status = hocket_comm_status(comm);
     }
     return status ? status : hk_failure_adopt(&refusal);
+}
+
+hocket_status hk_refuse_call(hocket_comm *comm, hk_kind kind)
+{
+    hk_failure_prefix("hocket_%s: ", hk_kinds[kind].name);
+    return refuse(comm, kind, kind < HK_REFUSED);
+}
+
+hocket_status hocket_refuse(hocket_comm *comm, const char *reason)
+{
+    if (hk_check_comm(comm, "refuse"))
+        return HOCKET_ERR_ARGUMENT;
+    /* Copied first, since it may be the text of hocket_last_error. */
+    char copy[sizeof hk_last_failure()->text];
+    hk_text_copy(copy, sizeof copy, reason ? reason : "no reason was given");
+    hk_failure_set(HOCKET_ERR_ARGUMENT, "%s", copy);
+    return refuse(comm, HK_REFUSED, true);
 }

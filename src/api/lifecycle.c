@@ -36,10 +36,27 @@ hocket_status hocket_abort(hocket_comm *comm)
     return HOCKET_OK;
 }
 
+hocket_status hocket_close(hocket_comm *comm)
+{
+    if (!comm || comm->fork_count != hk_fork_count)
+        return HOCKET_OK;
+    hk_comm_lock(comm);
+    bool first = !comm->closing;
+    comm->closing = true;
+    comm->users += first; /* closing gives up one use, and the caller keeps its own */
+    hk_comm_unlock(comm);
+    if (first)
+        hk_comm_close(comm);
+    return HOCKET_OK;
+}
+
 hocket_status hocket_destroy(hocket_comm *comm)
 {
-    if (comm && comm->fork_count == hk_fork_count)
-        hk_comm_close(comm);
+    if (!comm || comm->fork_count != hk_fork_count)
+        return HOCKET_OK;
+    hocket_close(comm);
+    hk_comm_lock(comm);
+    hk_comm_release(comm);
     return HOCKET_OK;
 }
 

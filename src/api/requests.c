@@ -34,3 +34,15 @@ hocket_status hocket_wait_for(hocket_request *request, double seconds, int *done
 {
     return wait_for("wait_for", request, seconds, done);
 }
+
+hocket_status hocket_set_callback(hocket_request *request,
+                                  void (*callback)(void *context, hocket_status status), void *context)
+{
+    if (check_request(request, "set_callback"))
+        return HOCKET_ERR_ARGUMENT;
+    if (!callback)
+        return hk_refuse("hocket_set_callback: callback is NULL");
+    return hk_set_callback(request, callback, context)
+               ? HOCKET_OK
+               : hk_refuse("hocket_set_callback: the request already has a callback");
+}

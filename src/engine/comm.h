@@ -58,7 +58,7 @@ struct hocket_comm {
     bool polled;     /* hocket_test has driven it since the service thread last looked */
     bool visited;    /* any call has been made since then */
     bool line_moved; /* the collectives have moved since engine/watch.c last looked */
-    bool in_blocking_collective, in_callback, closed;
+    bool in_blocking_collective, in_callback, closing, closed;
     hocket_status failed;
     uint64_t calls;
     hk_list pending, collectives, callbacks;

@@ -292,6 +292,23 @@ hocket_status hk_await(hocket_request *request, hk_time span, int *done)
     return status;
 }
 
+bool hk_set_callback(hocket_request *request, void (*callback)(void *, hocket_status), void *context)
+{
+    hocket_comm *comm = request->comm;
+    hk_comm_lock(comm);
+    comm->users++;
+    bool vacant = !request->callback, due = vacant && request->done;
+    if (vacant) {
+        request->callback = callback;
+        request->callback_context = context;
+    }
+    hocket_status status = due ? result_of(comm, request) : HOCKET_OK;
+    leave(comm, !request->done);
+    if (due)
+        callback(context, status);
+    return vacant;
+}
+
 static hocket_status leave_with_status(hocket_comm *comm)
 {
     hk_request_run_callbacks(comm);

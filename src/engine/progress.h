@@ -15,6 +15,8 @@ hocket_status hk_run(hocket_request *request);
 hocket_status hk_start(hocket_request *request, hocket_request **handle);
 /* Drives a heap request for up to `span`. With `done` NULL it also frees it. */
 hocket_status hk_await(hocket_request *request, hk_time span, int *done);
+/* Runs the callback at once if the request is done. Returns false if it already has one. */
+bool hk_set_callback(hocket_request *request, void (*callback)(void *, hocket_status), void *context);
 
 /* These two take the lock themselves, and run the callbacks that a failure makes due. */
 /* As hk_comm_fail. */
