@@ -56,11 +56,15 @@ static hocket_status hand_out(hocket_comm *comm, const hk_errand *errand, const 
 {
     const hk_layout *layout = &comm->layout;
     const int *ranks = layout->order + layout->host_start[layout->host_of[comm->rank]];
+    int pids[HOCKET_MAX_HOST_RANKS];
+    for (int local = 0; local < comm->shm.size; local++)
+        pids[local] = comm->peers[ranks[local]].pid;
     hocket_status status = hk_meet(&(hk_meeting){.errand = *errand,
                                                  .secret = hk_errand_secret(comm, &orders[ranks[0]].token),
                                                  .member = comm->shm.rank,
                                                  .count = comm->shm.size,
                                                  .ranks = ranks,
+                                                 .pids = pids,
                                                  .memory_name = "hocket-alloc",
                                                  .memory_bytes = made->plan.bytes,
                                                  .attach = attach,

@@ -169,10 +169,12 @@ static hocket_status attach(void *comm, int memory)
 
 static hocket_status share_memory(hocket_comm *comm, const hk_formation *self)
 {
-    int ranks[HOCKET_MAX_HOST_RANKS];
-    for (int local = 0; local < comm->shm.size; local++)
-        ranks[local] =
-            self->known_as ? self->known_as[hk_comm_neighbour(comm, local)] : hk_comm_neighbour(comm, local);
+    int ranks[HOCKET_MAX_HOST_RANKS], pids[HOCKET_MAX_HOST_RANKS];
+    for (int local = 0; local < comm->shm.size; local++) {
+        int rank = hk_comm_neighbour(comm, local);
+        ranks[local] = self->known_as ? self->known_as[rank] : rank;
+        pids[local] = comm->peers[rank].pid;
+    }
     int host = comm->layout.host_of[comm->rank];
     hocket_status status =
         hk_meet(&(hk_meeting){.errand = self->errand,
@@ -180,6 +182,7 @@ static hocket_status share_memory(hocket_comm *comm, const hk_formation *self)
                               .member = comm->shm.rank,
                               .count = comm->shm.size,
                               .ranks = ranks,
+                              .pids = pids,
                               .memory_name = "hocket",
                               .memory_bytes = comm->shm.total_bytes,
                               .attach = attach,
@@ -191,10 +194,21 @@ static hocket_status share_memory(hocket_comm *comm, const hk_formation *self)
     return status;
 }
 
+static const char INHERITED[] = "in the parent communicator, ";
+
+/* Other members may have the new communicator already, and would take a silent end for this rank's fault. */
+static void pass_on_failure(hocket_comm *comm, const hk_formation *self)
+{
+    if (self->known_as)
+        hk_failure_prefix("%s", INHERITED);
+    hk_fail_from_outside(comm);
+}
+
 /* A barrier makes the links that every check uses. So start-up is where an address that cannot be reached
  * shows, and from then on news of a failure has a way to every rank. */
-static hocket_status link_hosts(hocket_comm *comm, const hk_errand *errand)
+static hocket_status link_hosts(hocket_comm *comm, const hk_formation *self)
 {
+    const hk_errand *errand = &self->errand;
     hocket_request *barrier;
     hocket_opts opts = HOCKET_OPTS_INIT;
     opts.request = &barrier;
@@ -204,13 +218,36 @@ static hocket_status link_hosts(hocket_comm *comm, const hk_errand *errand)
         return status;
     for (int done = 0; !hk_await(barrier, HK_TICK, &done) && !done;)
         if (errand->check(errand->check_context, -1))
-            hk_fail_from_outside(comm);
+            pass_on_failure(comm, self);
     status = hk_await(barrier, HK_FOREVER, NULL);
     hk_comm_lock(comm);
     comm->calls = 0;
     atomic_store(&comm->shm.desks[comm->shm.rank].calls_begun, 0);
     hk_comm_unlock(comm);
     return status;
+}
+
+/* The caller never gets the new communicator, and so knows ranks only by their old numbers. */
+static void renumber_failure(const hk_formation *self)
+{
+    hocket_failure *failure = &hk_last_failure()->data;
+    if (!self->known_as || failure->rank < 0 || failure->rank >= self->size ||
+        strncmp(hk_last_failure()->text, INHERITED, strlen(INHERITED)) == 0)
+        return;
+    hk_failure_prefix("rank %d is rank %d of the new communicator, where ", self->known_as[failure->rank],
+                      failure->rank);
+    failure->rank = self->known_as[failure->rank];
+    for (int *rank = failure->ranks; rank < failure->ranks + failure->rank_count; rank++)
+        *rank = *rank >= 0 && *rank < self->size ? self->known_as[*rank] : *rank;
+}
+
+static hocket_status give_up(hocket_comm *comm, const hk_formation *self)
+{
+    hk_failure cause = *hk_last_failure();
+    if (comm->shm.header)
+        pass_on_failure(comm, self);
+    hk_comm_close(comm);
+    return hk_failure_adopt(&cause);
 }
 
 hocket_status hk_form(hk_formation *self, hocket_comm **formed)
@@ -221,13 +258,11 @@ hocket_status hk_form(hk_formation *self, hocket_comm **formed)
     self->layout = (hk_layout){0};
     if (status)
         return status;
-    if (equip(comm, self) || share_memory(comm, self) || (comm->spread && link_hosts(comm, &self->errand))) {
-        /* Ranks on other hosts may have linked up already, and would take a silent end for a death. */
-        hk_failure cause = *hk_last_failure();
-        if (comm->spread && comm->shm.header)
-            hk_fail_from_outside(comm);
-        hk_comm_close(comm);
-        return hk_failure_adopt(&cause);
+    if (equip(comm, self) || share_memory(comm, self))
+        return give_up(comm, self);
+    if (comm->spread && link_hosts(comm, self)) {
+        renumber_failure(self);
+        return give_up(comm, self);
     }
     describe(comm, self->why_crowded);
     *formed = comm;
@@ -245,8 +280,9 @@ hk_errand hk_errand_begin(hocket_comm *comm, const char *call, hk_time timeout)
 {
     hk_comm_lock(comm);
     comm->users++;
+    uint64_t number = comm->calls + 1;
     hk_comm_unlock(comm);
-    return (hk_errand){call, timeout, check_rank, comm, comm->interrupt, comm->interrupt_context};
+    return (hk_errand){call, timeout, check_rank, comm, comm->interrupt, comm->interrupt_context, number};
 }
 
 hocket_status hk_errand_end(const hk_errand *errand, hocket_status status, bool fatal)

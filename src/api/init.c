@@ -136,7 +136,7 @@ static hocket_status join(start_up *self, const hocket_config *config, hocket_co
 {
     hk_formation *formation = &self->formation;
     *formation = (hk_formation){.errand = {"hocket_init", self->settings.timeout, check_exchange,
-                                           self->exchange, config->interrupt, config->interrupt_context},
+                                           self->exchange, config->interrupt, config->interrupt_context, 0},
                                 .settings = &self->settings,
                                 .rank = self->settings.rank,
                                 .size = self->settings.size,

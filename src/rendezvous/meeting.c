@@ -36,12 +36,22 @@ hk_digest hk_wire_proof(const hk_meeting *meeting, hk_wire_type type, const hk_t
     return hk_hmac(&meeting->secret, sizeof meeting->secret, proved, sizeof proved);
 }
 
-hocket_status hk_meeting_blame(const hk_meeting *meeting, int member, int pid, const char *words)
+void hk_meeting_accuse(const hk_meeting *meeting, hk_text *text, int member, int pid)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
+    if (!pid && meeting->pids)
+        pid = meeting->pids[member];
     hk_failure_blame(meeting->ranks[member], host, pid);
-    return hk_failure_prefix("rank %d (host %s, pid %d) %s", meeting->ranks[member], host, pid, words);
+    hk_text_add(text, "rank %d (host %s, pid %d)", meeting->ranks[member], host, pid);
+}
+
+hocket_status hk_meeting_blame(const hk_meeting *meeting, int member, int pid, const char *words)
+{
+    char name[128];
+    hk_text text = hk_text_start(name, sizeof name);
+    hk_meeting_accuse(meeting, &text, member, pid);
+    return hk_failure_prefix("%s %s", name, words);
 }
 
 hocket_status hk_meeting_own_failure(const hk_meeting *meeting)
@@ -63,7 +73,9 @@ hocket_status hk_meet(const hk_meeting *meeting)
 {
     hocket_status status = meeting->member == 0 ? hk_meet_as_host(meeting) : hk_meet_as_guest(meeting);
     hocket_failure *failure = &hk_last_failure()->data;
-    if (status && !*failure->call)
+    if (status && !*failure->call) {
         hk_text_copy(failure->call, sizeof failure->call, meeting->errand.call);
+        failure->call_number = meeting->errand.call_number;
+    }
     return status;
 }

@@ -21,6 +21,7 @@ typedef struct hk_errand {
     void *check_context;
     int (*interrupt)(void *context);
     void *interrupt_context;
+    uint64_t call_number; /* 0 if it has none */
 } hk_errand;
 
 typedef struct hk_meeting {
@@ -28,6 +29,7 @@ typedef struct hk_meeting {
     hk_digest secret;
     int member, count;
     const int *ranks; /* what messages and `check` call each member */
+    const int *pids;  /* by member; NULL if they are known only once they come */
     const char *memory_name;
     size_t memory_bytes;
     /* Maps the memory, and does all that must be done before any member goes on. */

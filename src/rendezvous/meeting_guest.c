@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 /* How long past its deadline a guest waits for the host to say who is missing. */
-#define GRACE (500 * HK_MILLISECOND)
+#define GRACE (HK_ABSENCE_GRACE + 250 * HK_MILLISECOND)
 
 typedef enum stage { SEARCHING, CONNECTED, GREETED, ATTACHED, FINISHED } stage;
 
@@ -114,11 +114,10 @@ static hocket_status search(guest *self)
 
 static hocket_status time_out(const guest *self)
 {
-    int host_rank = self->meeting->ranks[0];
-    hk_failure_set(HOCKET_ERR_TIMEOUT, "timed out after %.3g s; rank %d %s",
-                   hk_to_seconds(self->meeting->errand.timeout), host_rank,
-                   self->stage == SEARCHING ? "never arrived" : "arrived and then froze");
-    hk_failure_blame(host_rank, "", self->host_pid);
+    hk_text text = hk_failure_start(HOCKET_ERR_TIMEOUT);
+    hk_text_add(&text, "timed out after %.3g s; ", hk_to_seconds(self->meeting->errand.timeout));
+    hk_meeting_accuse(self->meeting, &text, 0, self->host_pid);
+    hk_text_add(&text, " arrived and then froze");
     return HOCKET_ERR_TIMEOUT;
 }
 
@@ -143,10 +142,11 @@ hocket_status hk_meet_as_guest(const hk_meeting *meeting)
         hk_time before = now;
         now = hk_now();
         deadline += hk_time_stopped(before, now);
-        if (now >= deadline && (impatient || self.stage != ATTACHED)) {
+        if (now >= deadline && impatient) {
             status = time_out(&self);
         } else if (now >= deadline) {
-            tell(&self, HK_WIRE_IMPATIENT, HOCKET_OK);
+            if (self.stage == ATTACHED)
+                tell(&self, HK_WIRE_IMPATIENT, HOCKET_OK);
             impatient = true;
             deadline = now + GRACE;
         } else if (now - checked >= HK_TICK) {

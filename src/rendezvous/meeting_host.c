@@ -27,6 +27,7 @@ typedef struct host {
     int memory;
     hocket_status status;
     hk_failure failure;
+    hk_time deadline, patience; /* the first member's to run out, and how long that one waited */
     int ready;
     member_state states[HOCKET_MAX_HOST_RANKS];
     int pids[HOCKET_MAX_HOST_RANKS];
@@ -77,31 +78,48 @@ static void note(host *self, hocket_status status)
     }
 }
 
-static void describe_missing(const host *self, hk_text *text, bool blame)
+static void warn(const host *self, hk_time waited)
 {
     const hk_meeting *meeting = self->meeting;
-    for (member_state state = ABSENT; state < READY; state++) {
-        int ranks[HOCKET_MAX_HOST_RANKS], count = 0;
-        for (int member = 1; member < meeting->count; member++)
-            if (self->states[member] == state) {
-                ranks[count++] = meeting->ranks[member];
-                if (blame)
-                    hk_failure_blame(ranks[count - 1], "", self->pids[member]);
-            }
-        if (!count)
-            continue;
-        hk_text_add(text, "; ");
-        hk_text_add_ranks(text, ranks, count);
-        hk_text_add(text, state == ABSENT ? " never arrived" : " arrived and then froze");
-    }
+    int ranks[HOCKET_MAX_HOST_RANKS], count = 0;
+    for (int member = 1; member < meeting->count; member++)
+        if (self->states[member] != READY)
+            ranks[count++] = meeting->ranks[member];
+    char words[256];
+    hk_text text = hk_text_start(words, sizeof words);
+    hk_text_add_ranks(&text, ranks, count);
+    hk_log(HK_LOG_WARN, meeting->ranks[0], "%s has waited %.3g s for %s", meeting->errand.call,
+           hk_to_seconds(waited), words);
 }
 
-static hocket_status time_out(const host *self, hk_time waited)
+/* Even a member that is absent here has begun the call, or there would be no meeting. */
+static hocket_status time_out(const host *self)
 {
+    enum { SHOWN = 4 };
     hk_text text = hk_failure_start(HOCKET_ERR_TIMEOUT);
-    hk_text_add(&text, "timed out after %.3g s", hk_to_seconds(waited));
-    describe_missing(self, &text, true);
+    hk_text_add(&text, "timed out after %.3g s; ", hk_to_seconds(self->patience));
+    char unseen[1];
+    hk_text nowhere = hk_text_start(unseen, sizeof unseen);
+    int count = 0;
+    for (int member = 1; member < self->meeting->count; member++) {
+        if (self->states[member] == READY)
+            continue;
+        hk_text *place = count < SHOWN ? &text : &nowhere;
+        hk_text_add(place, "%s", count++ ? " and " : "");
+        hk_meeting_accuse(self->meeting, place, member, self->pids[member]);
+    }
+    if (count > SHOWN)
+        hk_text_add(&text, " and %d more", count - SHOWN);
+    hk_text_add(&text, " arrived and then froze");
     return HOCKET_ERR_TIMEOUT;
+}
+
+static hk_time end_of_patience(const host *self)
+{
+    for (int member = 1; member < self->meeting->count; member++)
+        if (self->states[member] == ABSENT)
+            return self->deadline + HK_ABSENCE_GRACE;
+    return self->deadline;
 }
 
 static void greet(host *self, int index, const hk_wire_message *hello)
@@ -148,8 +166,10 @@ static void serve_seat(host *self, int index)
         self->states[member] = READY;
         self->ready++;
     } else if (type == HK_WIRE_IMPATIENT) {
-        if (self->ready < self->meeting->count - 1)
-            note(self, time_out(self, message.waited_ms * HK_MILLISECOND));
+        if (hk_now() < self->deadline) {
+            self->deadline = hk_now();
+            self->patience = message.waited_ms * HK_MILLISECOND;
+        }
     } else {
         hk_failure_set(HOCKET_ERR_PEER_LOST, "died or exited");
         note(self, hk_meeting_blame(self->meeting, member, self->pids[member], ""));
@@ -219,18 +239,16 @@ static void gather(host *self)
     const hk_errand *errand = &meeting->errand;
     hk_time start = hk_now(), checked = start, now = start;
     bool warned = false;
+    self->deadline = start + (self->patience = errand->timeout);
     while (!self->status && self->ready < meeting->count - 1) {
         hk_time before = now;
         now = hk_now();
         start += hk_time_stopped(before, now);
-        if (now - start >= errand->timeout) {
-            note(self, time_out(self, errand->timeout));
+        self->deadline += hk_time_stopped(before, now);
+        if (now >= end_of_patience(self)) {
+            note(self, time_out(self));
         } else if (!warned && now - start >= hk_warning_delay(errand->timeout)) {
-            char words[512];
-            hk_text text = hk_text_start(words, sizeof words);
-            describe_missing(self, &text, false);
-            hk_log(HK_LOG_WARN, meeting->ranks[0], "%s has waited %.3g s%s", errand->call,
-                   hk_to_seconds(now - start), words);
+            warn(self, now - start);
             warned = true;
         } else if (now - checked >= HK_TICK) {
             checked = now;
@@ -239,7 +257,7 @@ static void gather(host *self)
                 if (self->states[member] == ABSENT)
                     note(self, errand->check(errand->check_context, meeting->ranks[member]));
         } else {
-            serve(self, hk_earlier(start + errand->timeout, checked + HK_TICK));
+            serve(self, hk_earlier(end_of_patience(self), checked + HK_TICK));
         }
     }
 }

@@ -7,6 +7,10 @@
 
 enum { HK_WIRE_MAGIC = 0x6b636f68 };
 
+/* A member that has not come may still be waiting for another rank in the step before the meeting. It gets
+ * this long past the deadline to say so. */
+#define HK_ABSENCE_GRACE (500 * HK_MILLISECOND)
+
 typedef enum hk_wire_type {
     HK_WIRE_CHALLENGE = 1,
     HK_WIRE_HELLO,
@@ -36,6 +40,8 @@ hk_token hk_meeting_socket_name(const hk_meeting *meeting);
 hk_digest hk_wire_proof(const hk_meeting *meeting, hk_wire_type type, const hk_token *host_nonce,
                         const hk_token *guest_nonce);
 
+/* Adds "rank 2 (host, pid)", and blames that rank. A `pid` of 0 is looked up. */
+void hk_meeting_accuse(const hk_meeting *meeting, hk_text *text, int member, int pid);
 /* Puts "rank 2 (host, pid) " and `words` before this thread's failure, and blames that rank. */
 hocket_status hk_meeting_blame(const hk_meeting *meeting, int member, int pid, const char *words);
 /* Blames this member for the failure that it has just had, unless that names a rank already. */

@@ -53,7 +53,7 @@ void verdict_on_failure(const job_rank *me, hocket_status status, int step, int 
 
     hocket_failure failure = last_failure();
     /* A failure that a part inherits while it forms counts ranks as the parent does. */
-    if (victim < 0 || strncmp(hocket_last_error(), "hocket_split", strlen("hocket_split")) == 0)
+    if (victim < 0 || error_says("in the parent communicator"))
         victim = plot->victim;
     CHECK_EQUAL(failure.rank, victim);
     CHECK_EQUAL(failure.rank_count, 1);
