@@ -265,6 +265,8 @@ hocket_status hk_form(hk_formation *self, hocket_comm **formed)
         return give_up(comm, self);
     }
     describe(comm, self->why_crowded);
+    if (self->parent)
+        hk_recorder_publish(comm, self->parent, self->errand.call);
     *formed = comm;
     return HOCKET_OK;
 }

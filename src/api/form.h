@@ -14,6 +14,7 @@ hocket_status hk_check_choices(const hk_settings *settings, char terms[HK_TERMS_
 typedef struct hk_formation {
     hk_errand errand;
     const hk_settings *settings;
+    const hk_recorder *parent; /* of the start-up or the communicator that this one comes from */
     int rank, size;
     const int *known_as; /* by rank, for `errand`; NULL if that uses the same numbers */
     hk_digest secret;

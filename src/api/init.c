@@ -37,6 +37,7 @@ typedef struct introduction {
 /* Too big for the small stacks that some programs give their threads. */
 typedef struct start_up {
     hk_settings settings;
+    hk_recorder recorder;
     hk_exchange *exchange;
     hk_formation formation;
     introduction own;
@@ -138,6 +139,7 @@ static hocket_status join(start_up *self, const hocket_config *config, hocket_co
     *formation = (hk_formation){.errand = {"hocket_init", self->settings.timeout, check_exchange,
                                            self->exchange, config->interrupt, config->interrupt_context, 0},
                                 .settings = &self->settings,
+                                .parent = &self->recorder,
                                 .rank = self->settings.rank,
                                 .size = self->settings.size,
                                 .listener = -1};
@@ -175,8 +177,10 @@ static hocket_status start(start_up *self, const hocket_config *given, hocket_co
     hocket_status status = given ? hk_import_struct("config", &config, sizeof config, given) : HOCKET_OK;
     if (status || (status = hk_settings_read(&self->settings, &config)) ||
         (status = hk_check_choices(&self->settings, terms)) || (status = check_interface(&self->settings)) ||
+        (status = hk_recorder_open_start_up(&self->recorder, &self->settings, &config)) ||
         (status = hk_exchange_open(&self->settings, &config, terms, &self->exchange)))
         return status;
+    hk_recorder_set_rank(&self->recorder, self->settings.rank);
     status = join(self, &config, comm);
     hk_exchange_close(self->exchange, status);
     if (status && *comm) {
@@ -197,6 +201,8 @@ hocket_status hocket_init(const hocket_config *config, hocket_comm **comm)
     hk_descriptors_init();
     start_up *self = calloc(1, sizeof *self);
     hocket_status status = self ? start(self, config, comm) : hk_fail_errno("cannot allocate memory");
+    if (self)
+        hk_recorder_free(&self->recorder);
     free(self);
     return status ? hk_failure_prefix("hocket_init: ") : HOCKET_OK;
 }

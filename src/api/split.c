@@ -99,6 +99,7 @@ static hocket_status gather_members(hocket_comm *comm, division *self)
             formation->rank = rank;
     }
     formation->known_as = self->members;
+    formation->parent = &comm->recorder;
     formation->secret = hk_errand_secret(comm, &self->ballots[self->members[0]].token);
     formation->crowded = comm->crowded;
     hk_text_copy(formation->why_crowded, sizeof formation->why_crowded, "as in the parent communicator");

@@ -22,6 +22,21 @@ static inline hk_time hk_now(void)
     return now.tv_sec * HK_SECOND + now.tv_nsec;
 }
 
+/* The same clock, a few milliseconds behind, and several times quicker to read. */
+static inline hk_time hk_coarse_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * HK_SECOND + now.tv_nsec;
+}
+
+static inline hk_time hk_now_utc(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * HK_SECOND + now.tv_nsec;
+}
+
 static inline hk_time hk_earlier(hk_time a, hk_time b)
 {
     return a < b ? a : b;

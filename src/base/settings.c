@@ -50,6 +50,7 @@ static const setting table[] = {
     {"HOCKET_ALGORITHM", TEXT, FIELD(algorithm), CONFIG(algorithm)},
     {"HOCKET_TUNING", TEXT, FIELD(tuning)},
     {"HOCKET_TRACE", TEXT, FIELD(trace)},
+    {"HOCKET_RECORDS", TEXT, FIELD(records)},
 };
 
 static const char spaces[] = " \t\r\n\v\f";

@@ -22,7 +22,7 @@ typedef struct hk_settings {
     int ranks_per_root;
     int backend, transport, custom_allreduce, p2p_check, log;
     hk_time timeout;
-    char store[PATH_MAX], tuning[PATH_MAX], trace[PATH_MAX];
+    char store[PATH_MAX], tuning[PATH_MAX], trace[PATH_MAX], records[PATH_MAX];
     char secret[1024], interface[128], host_id[128];
     char algorithm[512]; /* schedule/forced.h reads it */
     bool algorithm_from_config;

@@ -33,6 +33,8 @@ hocket_status hk_comm_create(int rank, hk_peer *peers, hk_layout layout, hocket_
     comm->watch.sightings = calloc((size_t)comm->size, sizeof *comm->watch.sightings);
     hocket_status status =
         comm->watch.sightings ? hk_messages_init(comm) : hk_fail_errno("cannot allocate memory");
+    if (!status)
+        status = hk_recorder_open(&comm->recorder);
     if (status)
         hk_comm_free(comm);
     else
@@ -51,6 +53,7 @@ hocket_status hk_comm_attach(hocket_comm *comm, int memory)
 
 void hk_comm_free(hocket_comm *comm)
 {
+    hk_recorder_free(&comm->recorder);
     hk_messages_destroy(comm);
     hk_runner_destroy(&comm->runner);
     hk_spread_destroy(&comm->across);
@@ -73,6 +76,8 @@ static hocket_status end_requests(hocket_comm *comm, bool tell_other_hosts)
     }
     HK_LIST_EACH(link, &comm->pending)
         hk_request_finish(HK_ITEM(link, hocket_request, pending), comm->failed);
+    if (tell_other_hosts)
+        hk_recorder_fail(comm, &comm->failure);
     hk_comm_wake_sleepers(comm);
     return comm->failed;
 }
@@ -128,6 +133,8 @@ static void abandon_requests(hocket_comm *comm)
     hk_comm_name_rank(comm, &text, comm->rank);
     hk_text_add(&text, " destroyed its communicator before the call finished");
     end_requests(comm, false);
+    if (hk_shm_notice(&comm->shm))
+        hk_recorder_fail(comm, hk_shm_notice(&comm->shm));
     *hk_last_failure() = before;
 }
 
@@ -143,6 +150,7 @@ void hk_comm_close(hocket_comm *comm)
         hk_shm_leave(&comm->shm);
         hk_request_run_callbacks(comm);
     }
+    hk_recorder_close(&comm->recorder);
     hk_comm_unlock(comm);
     if (comm->service)
         hk_service_release(comm);

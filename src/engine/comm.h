@@ -6,6 +6,7 @@
 #include "engine/layout.h"
 #include "engine/lockstep.h"
 #include "engine/messages.h"
+#include "engine/recorder.h"
 #include "engine/request.h"
 #include "engine/runner.h"
 #include "engine/spread.h"
@@ -62,6 +63,7 @@ struct hocket_comm {
     hocket_status failed;
     uint64_t calls;
     hk_list pending, collectives, callbacks;
+    hk_recorder recorder;
     hk_heap heap;
     hk_lockstep lockstep;
     hk_spread across;

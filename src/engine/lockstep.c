@@ -70,6 +70,7 @@ static inline void post(hocket_comm *comm, const hk_call *call)
     atomic_store_explicit(&own->step, state->step, memory_order_release);
     state->posted = true;
     state->seen = 0;
+    hk_recorder_enter(&comm->recorder, first_in_line(comm));
     if (state->phase != HK_PHASE_CLOSING)
         hk_pattern_meanwhile(comm, call);
     atomic_thread_fence(memory_order_seq_cst); /* see transport/doorbell.h */

@@ -122,6 +122,7 @@ static void drive(hocket_comm *comm, hocket_request *request, hk_time span)
     int spins = comm->crowded ? 0 : SPINS_A_ROUND;
     comm->drivers++;
     request->waiters++;
+    hk_recorder_await(&comm->recorder, request);
     hk_doorbell_disarm(&comm->shm, HK_BELL_SERVICE);
     for (unsigned round = 1; !request->done; round++) {
         if (!hk_list_empty(&comm->callbacks))
@@ -192,6 +193,7 @@ static inline hocket_status submit(hocket_comm *comm, hocket_request *request)
         if (__builtin_expect(comm->in_blocking_collective, 0))
             return refuse_second_thread(comm, request);
     }
+    hk_recorder_start(&comm->recorder, request);
     comm->users += request->on_heap;
     comm->watch.shortest = hk_earlier(comm->watch.shortest, request->timeout);
     hk_list_append(&comm->pending, &request->pending);
@@ -255,6 +257,7 @@ static void poll_briefly(hocket_comm *comm, hocket_request *request)
 {
     enum { ROUNDS = 8 };
     comm->polled = true;
+    hk_recorder_await(&comm->recorder, request);
     for (int round = 0; round < ROUNDS && !request->done && hk_progress(comm, 0); round++)
         continue;
     if (request->done || comm->failed)

@@ -50,6 +50,7 @@ void hk_request_finish(hocket_request *request, hocket_status status)
     }
     if (request->comm->watch.shows_stall)
         hk_watch_clear_stall(request->comm);
+    hk_recorder_end(&request->comm->recorder, request, status);
     request->status = status;
     hk_list_remove(&request->pending);
     if (request->callback)

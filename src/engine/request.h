@@ -36,6 +36,16 @@ typedef struct hk_transfer {
     hk_outgoing outgoing;
 } hk_transfer;
 
+/* What engine/recorder.h keeps of a request. */
+typedef struct hk_mark {
+    struct hk_recorded_call *entry;
+    uint64_t serial; /* 0 until it has been counted */
+    hk_time began;
+    bool timed; /* it may last long enough for its end to be worth a time stamp */
+    int thread; /* for the trace, as is the next */
+    uint64_t ticket;
+} hk_mark;
+
 struct hocket_request {
     hk_call call;
     hocket_comm *comm;
@@ -46,6 +56,7 @@ struct hocket_request {
     int waiters;
     hk_time timeout, since, polled_at;
     uint64_t number;
+    hk_mark mark;
     void (*callback)(void *context, hocket_status status);
     void *callback_context;
 
@@ -69,7 +80,9 @@ static inline void hk_request_init(hocket_request *request, hocket_comm *comm, h
     request->waiters = 0;
     request->timeout = timeout;
     request->polled_at = 0;
-    request->number = 0;
+    request->number = request->mark.serial = 0;
+    request->mark.entry = NULL;
+    request->mark.timed = false;
     request->callback = NULL;
     request->parent = request->children = NULL;
     request->child_count = request->unfinished_children = 0;

@@ -59,7 +59,7 @@ class CommandTest(unittest.TestCase):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
             [*wrapper, COMMAND, *map(str, arguments)],
-            env={**inherited, **(env or {})},
+            env={**inherited, "HOCKET_RECORDS": "off", **(env or {})},
             cwd=self.folder,
             preexec_fn=before_exec,
             **{**streams, **options},

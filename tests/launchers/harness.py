@@ -30,7 +30,7 @@ class LauncherTest(unittest.TestCase):
         }
         job = subprocess.Popen(
             [*cluster.on(host), *map(str, command)],
-            env=environment | variables,
+            env=environment | {"HOCKET_RECORDS": "off"} | variables,
             text=True,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -231,6 +231,7 @@ static void set_environment(const job *plan, const job_rank *me)
     setenv("HOCKET_STORE", store, 1);
     unsetenv("HOCKET_SECRET");
     unsetenv("HOCKET_LOG");
+    setenv("HOCKET_RECORDS", "off", 1);
     const char *hosts = plan->hosts ? plan->hosts : placement_asked_for();
     placement_take(hosts ? hosts : ONE_HOST, me->rank, me->size);
     for (char *setting = strtok(settings, " "); setting; setting = strtok(NULL, " "))

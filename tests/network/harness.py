@@ -41,6 +41,7 @@ class NetworkTest(unittest.TestCase):
                 "HOCKET_SIZE": str(len(placement)),
                 "HOCKET_STORE": f"file://{self.network.folder}/store",
                 "HOCKET_TIMEOUT": "60",
+                "HOCKET_RECORDS": "off",
                 **(settings or {}),
                 **(settings_on or {}).get(host, {}),
             }

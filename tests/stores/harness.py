@@ -56,6 +56,7 @@ class StoreTest(unittest.TestCase):
         environment = {
             name: value for name, value in os.environ.items() if not name.startswith(CLEARED_PREFIXES)
         }
+        environment["HOCKET_RECORDS"] = "off"
         environment |= {"HOCKET_STORE": store, "HOCKET_RANK": str(rank), "HOCKET_TIMEOUT": "30", **variables}
         shell = Shell(
             [*prefix, *program], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
