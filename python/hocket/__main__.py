@@ -1,0 +1,25 @@
+"""Runs the hocket command that the package carries."""
+
+import os
+import signal
+import sys
+
+NOT_BUILT = """\
+hocket: this package was built without the command, because hwloc's headers or pkg-config were missing.
+Install them (on Debian: apt-get install libhwloc-dev pkg-config), and then install the package again with
+pip's --force-reinstall --no-cache-dir. The library itself works, under torchrun, mpirun or srun."""
+
+
+def main() -> None:
+    command = os.path.join(os.path.dirname(__file__), "bin", "hocket")
+    if not os.path.exists(command):
+        print(NOT_BUILT, file=sys.stderr)
+        sys.exit(2)
+    # Python ignores these, and the command and its ranks would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(command, [command, *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+/* The base class of hocket.Communicator: all of it that works on arrays. */
+#ifndef BINDING_COMMUNICATOR_H
+#define BINDING_COMMUNICATOR_H
+
+#include <Python.h>
+
+extern PyType_Spec communicator_spec;
+
+#endif
