@@ -204,6 +204,20 @@ static void pass_on_failure(hocket_comm *comm, const hk_formation *self)
     hk_fail_from_outside(comm);
 }
 
+/* A barrier sees a rank that waits for a frozen one in its host's meeting as if it had skipped the call. The
+ * errand soon knows better. */
+static hocket_status await_better_cause(const hk_formation *self)
+{
+    hk_failure own = *hk_last_failure();
+    for (hk_time start = hk_now(); hk_now() - start < HK_SECOND;) {
+        hocket_status status = self->errand.check(self->errand.check_context, -1);
+        if (status)
+            return self->known_as ? hk_failure_prefix("%s", INHERITED) : status;
+        nanosleep(&(struct timespec){.tv_nsec = HK_TICK / 4}, NULL);
+    }
+    return hk_failure_adopt(&own);
+}
+
 /* A barrier makes the links that every check uses. So start-up is where an address that cannot be reached
  * shows, and from then on news of a failure has a way to every rank. */
 static hocket_status link_hosts(hocket_comm *comm, const hk_formation *self)
@@ -224,7 +238,7 @@ static hocket_status link_hosts(hocket_comm *comm, const hk_formation *self)
     comm->calls = 0;
     atomic_store(&comm->shm.desks[comm->shm.rank].calls_begun, 0);
     hk_comm_unlock(comm);
-    return status;
+    return status == HOCKET_ERR_TIMEOUT ? await_better_cause(self) : status;
 }
 
 /* The caller never gets the new communicator, and so knows ranks only by their old numbers. */
@@ -290,6 +304,13 @@ hk_errand hk_errand_begin(hocket_comm *comm, const char *call, hk_time timeout)
 hocket_status hk_errand_end(const hk_errand *errand, hocket_status status, bool fatal)
 {
     hocket_comm *comm = errand->check_context;
+    if (status && fatal && !hk_last_failure()->data.rank_count) {
+        char name[160];
+        hk_text text = hk_text_start(name, sizeof name);
+        hk_comm_name_rank(comm, &text, comm->rank);
+        hk_comm_blame(comm, comm->rank);
+        hk_failure_prefix("%s ", name);
+    }
     if (status)
         hk_failure_prefix("%s: ", errand->call);
     if (status && fatal)

@@ -91,7 +91,7 @@ static hocket_status gather_members(hocket_comm *comm, division *self)
             self->members[formation->size++] = rank;
     qsort_r(self->members, (size_t)formation->size, sizeof *self->members, by_key_and_rank, self->ballots);
     if (!(formation->peers = calloc(hk_max((size_t)formation->size, 1), sizeof *formation->peers)))
-        return hk_fail_errno("rank %d cannot allocate memory", comm->rank);
+        return hk_fail_errno("cannot allocate memory");
     for (int rank = 0; rank < formation->size; rank++) {
         formation->peers[rank] = comm->peers[self->members[rank]];
         formation->peers[rank].endpoint = self->ballots[self->members[rank]].endpoint;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 unsigned hk_fork_count;
@@ -83,4 +84,21 @@ void hk_descriptor_close(int *descriptor)
     unlock();
     *descriptor = -1;
     errno = saved;
+}
+
+bool hk_is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+}
+
+bool hk_is_forbidden(int error)
+{
+    return error == EPERM || error == EACCES || error == ENOSYS;
+}
+
+int hk_affordable_strangers(int wanted)
+{
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur / 8 + 1 < (rlim_t)wanted ? (int)(limit.rlim_cur / 8 + 1) : wanted;
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 static _Thread_local hk_failure last = {.data = {.rank = -1}};
@@ -73,11 +74,19 @@ void hk_failure_set_errno(const char *format, ...)
     va_end(arguments);
 
     char words[128];
-    hk_text_add(&text, ": %s", strerror_r(cause, words, sizeof words));
+    if (cause != ENOMEM || !strstr(format, "cannot allocate memory"))
+        hk_text_add(&text, ": %s", strerror_r(cause, words, sizeof words));
     struct rlimit limit;
     if (cause == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0)
         hk_text_add(&text, " (the limit on file descriptors is %llu; raise it with ulimit -n)",
                     (unsigned long long)limit.rlim_cur);
+    if (cause == ENOMEM && getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        hk_text_add(&text, " (the limit on address space is %llu KiB; raise it with ulimit -v)",
+                    (unsigned long long)limit.rlim_cur >> 10);
+    if (cause == EAGAIN && strstr(format, "thread"))
+        hk_text_add(&text, " (see ulimit -u, ulimit -v and the cgroup's pids.max)");
+    if (cause == ENOSYS || (cause == EPERM && prctl(PR_GET_SECCOMP) != 0))
+        hk_text_add(&text, " (a sandbox, such as a container's seccomp profile, may forbid the call)");
 }
 
 hocket_status hk_failure_prefix(const char *format, ...)

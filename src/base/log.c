@@ -20,7 +20,10 @@ static void write_without_sigpipe(const char *line, size_t length)
     sigaddset(&broken_pipe, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
     sigpending(&pending);
-    if (write(STDERR_FILENO, line, length) < 0 && errno == EPIPE && !sigismember(&pending, SIGPIPE))
+    ssize_t written;
+    while ((written = write(STDERR_FILENO, line, length)) < 0 && errno == EINTR)
+        continue;
+    if (written < 0 && errno == EPIPE && !sigismember(&pending, SIGPIPE))
         sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

@@ -1,10 +1,13 @@
 #include "base/secret.h"
 
+#include "base/descriptor.h"
 #include "base/error.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 enum { BLOCK_BYTES = 64 };
 
@@ -121,12 +124,23 @@ bool hk_token_valid(const char *text)
            strspn(text, hexadecimal) == HK_TOKEN_LETTERS;
 }
 
+/* For sandboxes that forbid getrandom. */
+static bool read_random_device(hk_digest *random)
+{
+    int device = hk_descriptor_keep(open("/dev/urandom", O_RDONLY | O_CLOEXEC));
+    bool filled = device >= 0 && read(device, random, sizeof *random) == (ssize_t)sizeof *random;
+    hk_descriptor_close(&device);
+    return filled;
+}
+
 hocket_status hk_token_make(hk_token *token)
 {
     hk_digest random;
-    while (getrandom(&random, sizeof random, 0) != (ssize_t)sizeof random)
-        if (errno != EINTR)
-            return hk_fail_errno("cannot get random bytes");
+    ssize_t got;
+    while ((got = getrandom(&random, sizeof random, 0)) < 0 && errno == EINTR)
+        continue;
+    if (got != (ssize_t)sizeof random && !read_random_device(&random))
+        return hk_fail_errno("cannot get random bytes");
     *token = hk_token_from_digest(random);
     return HOCKET_OK;
 }

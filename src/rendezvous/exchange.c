@@ -202,6 +202,8 @@ hocket_status hk_exchange_check(hk_exchange *exchange)
     exchange->next_hook = hk_now() + HK_TICK; /* whoever waits now calls it */
     if (!exchange->status)
         hk_exchange_turn(exchange, 0);
+    if (!exchange->status)
+        hk_patience_check_between(exchange);
     return exchange->status ? hk_failure_adopt(&exchange->failure) : HOCKET_OK;
 }
 

@@ -18,7 +18,8 @@ hocket_status hk_exchange_open(hk_settings *settings, const hocket_config *confi
 hocket_status hk_exchange_allgather(hk_exchange *exchange, const void *own, void *all, size_t bytes);
 /* After the first allgather: the same on all ranks, unknown to strangers, and new for each start. */
 hk_digest hk_exchange_secret(const hk_exchange *exchange);
-/* Between allgathers, without waiting: fails if another rank has. */
+/* Between allgathers, without waiting: fails if another rank has. Once the timeout has passed since the
+ * last one, it finds a rank that is frozen within half a second. */
 hocket_status hk_exchange_check(hk_exchange *exchange);
 /* With a status other than HOCKET_OK, passes this thread's last failure on to the other ranks, and keeps it.
  */

@@ -119,7 +119,10 @@ void hk_door_serve_strangers(hk_exchange *exchange)
         hk_frames_flush(stream);
         if (hk_frames_receive(stream, sizeof hello, &frame) && !frame)
             continue;
+        bool out_of_memory = !frame && errno == ENOMEM;
         hk_stranger stranger = unseat(door, seat);
+        if (out_of_memory)
+            hk_exchange_fail(exchange, hk_fail_errno("cannot allocate memory"));
         if (frame && hk_greeting_read(frame, HK_FRAME_HELLO, &hello))
             greet(exchange, &stranger, &hello);
         hk_frame_release(&frame);
@@ -147,7 +150,7 @@ static void handle_accept_error(hk_exchange *exchange)
     hk_door *door = &exchange->door;
     hk_time now = hk_exchange_now(exchange);
     /* Any other error belongs to the one connection. */
-    if (errno != EMFILE && errno != ENFILE && errno != ENOMEM && errno != ENOBUFS)
+    if (!hk_is_shortage(errno) && !hk_is_forbidden(errno))
         return;
     if (door->stranger_count && now - door->strangers[oldest_stranger(door)].since > SHORT_SEAT) {
         evict_oldest(door);
@@ -186,7 +189,8 @@ void hk_door_admit(hk_exchange *exchange, hk_listener *listener)
         hk_frames_close(&stranger.stream);
         return;
     }
-    if (door->stranger_count && door->stranger_count >= door->most_strangers - door->arrivals)
+    int seats = door->most_strangers - door->arrivals;
+    if (door->stranger_count && (seats < 1 || door->stranger_count >= hk_affordable_strangers(seats)))
         evict_oldest(door);
     door->strangers[door->stranger_count++] = stranger;
 }

@@ -141,6 +141,7 @@ hocket_status hk_exchange_allgather(hk_exchange *exchange, const void *own, void
         gather_through_root(exchange, records);
     if (exchange->status)
         return hk_failure_adopt(&exchange->failure);
+    hk_patience_start(exchange);
     if (!exchange->allgathers++)
         end_search(exchange);
     return HOCKET_OK;

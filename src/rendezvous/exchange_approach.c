@@ -1,4 +1,5 @@
 /* The caller's side of a connection: find the root's record, try its addresses, and prove the secret. */
+#include "base/descriptor.h"
 #include "rendezvous/exchange_parts.h"
 #include "rendezvous/unix_socket.h"
 
@@ -110,8 +111,6 @@ static hocket_status look_up(hk_exchange *exchange, hk_partner *root)
     hocket_status status = hk_directory_find(directory, root->rank, &record, &found);
     if (status)
         return status;
-    approach->looked = true;
-    approach->ever_found |= found;
     /* Rank 0 hears only from those who disagree with it, or it would serve the whole job after all. */
     if (found && root->role == HK_PARTNER_ARBITER && same_topology(exchange, record.topology))
         found = false;
@@ -148,11 +147,15 @@ static void dial(hk_exchange *exchange, hk_partner *root, hk_attempt *attempt)
     bool near = is_near(exchange, approach);
     attempt->stream.socket = near ? hk_socket_connect_stream(&approach->record.name)
                                   : hk_network_dial(&attempt->address, approach->record.endpoint.port);
+    if (attempt->stream.socket >= 0 && near) {
+        /* Known even if it is frozen. */
+        root->pid = hk_socket_peer_pid(attempt->stream.socket);
+        hk_text_copy(root->host, sizeof root->host, exchange->self.host);
+    }
     if (attempt->stream.socket >= 0)
         return;
     attempt->error = errno;
-    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM ||
-        (near && errno != ECONNREFUSED && errno != EAGAIN))
+    if (hk_is_shortage(errno) || (near && errno != ECONNREFUSED && errno != EAGAIN))
         give_up(exchange, root, hk_fail_errno("cannot connect to rank %d", root->rank));
 }
 
@@ -212,6 +215,8 @@ static void read_attempt(hk_exchange *exchange, hk_partner *root, hk_attempt *at
     if (frame && hk_greeting_read(frame, HK_FRAME_CHALLENGE, &challenge) &&
         strcmp(challenge.root_name.text, root->approach->record.name.text) == 0) {
         answer_challenge(exchange, root, attempt, &challenge);
+    } else if (!frame && errno == ENOMEM) {
+        give_up(exchange, root, hk_fail_errno("cannot receive from rank %d", root->rank));
     } else {
         attempt->error = frame ? EPROTO : errno;
         hk_frames_close(&attempt->stream);
@@ -300,22 +305,30 @@ hk_time hk_approach_advance(hk_exchange *exchange, hk_partner *root)
                                                        : approach->next_look;
 }
 
+bool hk_approach_is_unanswered(const hk_exchange *exchange, const hk_partner *root)
+{
+    return root->stage == HK_PARTNER_GREETED ||
+           (is_near(exchange, root->approach) && is_trying(root->approach));
+}
+
 void hk_approach_explain(const hk_exchange *exchange, const hk_partner *root, hk_text *text)
 {
     const hk_approach *approach = root->approach;
-    if (root->stage == HK_PARTNER_GREETED || (is_near(exchange, approach) && is_trying(approach))) {
-        hk_text_add(text, "arrived and then froze");
-    } else if (!exchange->directory.store) {
-        hk_text_add(text, "never arrived, or has another store, secret or group name, or is on another host");
-    } else if (!approach->found && *approach->last_outcome) {
+    const hk_meeting_store *store = exchange->directory.store;
+    if (store && !approach->found && *approach->last_outcome) {
         hk_text_add(text, "has given up, and %s", approach->last_outcome);
-    } else if (!approach->found || is_near(exchange, approach)) {
-        hk_text_add(text, "never arrived, or has another group name or another store than %s",
-                    exchange->directory.store->name);
+    } else if (!store || !approach->found) {
+        if (store)
+            hk_text_add(text, "never started, has another group name or another store than %s", store->name);
+        else
+            hk_text_add(text, "never started, has another store, secret or group name, is on another host");
+        hk_text_add(text, ", or has started with another process as rank %d", exchange->self.rank);
+    } else if (is_near(exchange, approach)) {
+        hk_text_add(text, "never started, or died while starting");
     } else if (!approach->record.endpoint.count) {
-        hk_text_add(text, "never arrived, or is on another host and has opened no port");
+        hk_text_add(text, "never started, or is on another host and has opened no port");
     } else {
-        hk_text_add(text, "never arrived, or ");
+        hk_text_add(text, "never started, or ");
         explain_addresses(exchange, approach, text);
     }
 }

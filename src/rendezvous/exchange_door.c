@@ -81,7 +81,8 @@ static hocket_status look_after_record(hk_exchange *exchange)
     hk_root_record stored;
     bool found, wanted = false;
     hocket_status status = hk_directory_find(directory, exchange->self.rank, &stored, &found);
-    if (status)
+    /* Writing would wait for the server, while this root's partners may have news of it. */
+    if (status || directory->store->out_of_reach)
         return status;
     bool ours = found && strcmp(stored.name.text, door->record.name.text) == 0;
     /* A store with a cache may show the old record for a while. */

@@ -5,12 +5,22 @@
 
 #define LINGER HK_SECOND
 
+void hk_exchange_name(hk_text *text, int rank, const char *host, int pid)
+{
+    hk_text_add(text, "rank %d", rank);
+    if (*host)
+        hk_text_add(text, " (host %s, pid %d)", host, pid);
+    else if (pid)
+        hk_text_add(text, " (pid %d)", pid);
+}
+
 hocket_status hk_exchange_blame(int rank, const char *host, int pid)
 {
+    char name[160];
+    hk_text text = hk_text_start(name, sizeof name);
+    hk_exchange_name(&text, rank, host, pid);
     hk_failure_blame(rank, host, pid);
-    if (*host)
-        return hk_failure_prefix("rank %d (host %s, pid %d) ", rank, host, pid);
-    return pid ? hk_failure_prefix("rank %d (pid %d) ", rank, pid) : hk_failure_prefix("rank %d ", rank);
+    return hk_failure_prefix("%s ", name);
 }
 
 static bool starts_with_verb(const char *text)
@@ -71,6 +81,10 @@ static bool has_someone_to_tell(const hk_exchange *exchange)
                                        partner->role != HK_PARTNER_ARBITER && !is_out_of_patience(exchange)))
             return true;
     }
+    /* Ranks that have not seen its store yet would take rank 0 for the one that is missing. */
+    if (open && exchange->directory.store && exchange->directory.store->served_here &&
+        !is_out_of_patience(exchange) && door->arrivals < exchange->topology.size - 1)
+        return true;
     /* Ranks that disagree about the roots all end up here. */
     return open && exchange->self.rank == 0 && exchange->status == HOCKET_ERR_MISMATCH &&
            door->arrivals < exchange->topology.size - 1;

@@ -39,7 +39,6 @@ typedef struct hk_attempt {
 typedef struct hk_approach {
     hk_root_record record;
     bool found, left_note;
-    bool looked, ever_found;
     bool challenged; /* so it was alive, and if it stops answering it is lost */
     hk_time began, next_look, next_dial;
     int attempt_count, dialled;
@@ -150,7 +149,9 @@ void hk_partner_drop(hk_partner *partner);
 /* Returns when it next has something to do. */
 hk_time hk_approach_advance(hk_exchange *exchange, hk_partner *root);
 void hk_approach_take_answer(hk_exchange *exchange, hk_partner *root, const hk_frame *answer);
-/* Why this root has not answered, as words to follow its name. */
+/* It has taken the connection, so it was there, and says nothing. */
+bool hk_approach_is_unanswered(const hk_exchange *exchange, const hk_partner *root);
+/* Why any other root has not answered, as words to follow its name. */
 void hk_approach_explain(const hk_exchange *exchange, const hk_partner *root, hk_text *text);
 void hk_approach_stop(hk_approach *approach);
 
@@ -169,6 +170,8 @@ void hk_door_serve_strangers(hk_exchange *exchange);
 /* Takes this thread's failure as that of the exchange, unless that has one, and tells all partners. One that
  * blames no rank is blamed on this one. Does nothing for HOCKET_OK. */
 void hk_exchange_fail(hk_exchange *exchange, hocket_status status);
+/* Adds "rank 2 (host a, pid 70)", as far as those are known. */
+void hk_exchange_name(hk_text *text, int rank, const char *host, int pid);
 /* Puts "rank 2 (host, pid) " before this thread's failure, and blames that rank. */
 hocket_status hk_exchange_blame(int rank, const char *host, int pid);
 void hk_exchange_fail_partner(hk_exchange *exchange, hk_partner *partner, hocket_status status,
@@ -180,6 +183,8 @@ void hk_exchange_linger(hk_exchange *exchange);
 
 void hk_patience_start(hk_exchange *exchange);
 void hk_patience_lose(hk_exchange *exchange, hk_impatience impatience);
+/* Between allgathers, where another wait has the deadline but may not see who holds it up. */
+void hk_patience_check_between(hk_exchange *exchange);
 /* Until no partner is awaited. Returns false once the exchange has failed. */
 bool hk_exchange_wait(hk_exchange *exchange);
 

@@ -68,10 +68,22 @@ bool hk_frames_queue(hk_frame_stream *stream, hk_frame *frame)
     return true;
 }
 
+/* A rank that has run out of memory must still be able to say so. */
+static bool send_unqueued(hk_frame_stream *stream, uint32_t type, const void *body, size_t length)
+{
+    hk_frame_header header = {HK_FRAME_MAGIC, type, (uint32_t)length};
+    struct iovec parts[] = {{&header, sizeof header}, {(void *)body, length}};
+    bool sent = !stream->queued &&
+                sendmsg(stream->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL) ==
+                    (ssize_t)(sizeof header + length);
+    errno = ENOMEM;
+    return sent;
+}
+
 bool hk_frames_send(hk_frame_stream *stream, uint32_t type, const void *body, size_t length)
 {
     hk_frame *frame = hk_frame_make(type, body, length);
-    bool queued = frame && hk_frames_queue(stream, frame);
+    bool queued = frame ? hk_frames_queue(stream, frame) : send_unqueued(stream, type, body, length);
     hk_frame_release(&frame);
     return queued;
 }

@@ -5,9 +5,9 @@
 #include "base/settings.h"
 #include "base/types.h"
 #include "rendezvous/launcher_mpi.h"
+#include "rendezvous/unix_socket.h"
 
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -57,12 +57,8 @@ const char *hk_launcher_name(void)
 /* MPI in this process talks over the same descriptor, so it is only looked at, never read or written. */
 static int process_behind_socket(const char *name)
 {
-    struct ucred peer;
-    socklen_t length = sizeof peer;
     const char *value = hk_launcher_variable(name);
-    if (!*value || getsockopt((int)strtol(value, NULL, 10), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
-        return 0;
-    return peer.pid;
+    return *value ? hk_socket_peer_pid((int)strtol(value, NULL, 10)) : 0;
 }
 
 static void name_job(const launcher *found, hk_launch *launch)

@@ -1,5 +1,6 @@
 #include "base/descriptor.h"
 #include "base/log.h"
+#include "base/types.h"
 #include "rendezvous/meeting_wire.h"
 #include "rendezvous/unix_socket.h"
 
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 enum { SPARE_SEATS = 32, MAX_SEATS = HOCKET_MAX_HOST_RANKS + SPARE_SEATS, STRANGER = -1 };
+enum { PIECE_BYTES = 64 << 10 };
 
 typedef struct seat {
     int member; /* STRANGER until it proves the secret */
@@ -36,6 +38,24 @@ typedef struct host {
     struct pollfd polled[MAX_SEATS + 1]; /* one for each seat, then the listener */
 } host;
 
+/* It has no name either. All its pages are taken now, since a full /dev/shm would later raise SIGBUS. */
+static hocket_status make_memory_without_memfd(const hk_meeting *meeting, int *memory)
+{
+    *memory = hk_descriptor_keep(open("/dev/shm", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600));
+    int result = -1;
+    /* In pieces, since a signal undoes the one that it interrupts. */
+    for (size_t done = 0; *memory >= 0 && done < meeting->memory_bytes; done += result ? 0 : PIECE_BYTES) {
+        result = fallocate(*memory, 0, (off_t)done, (off_t)hk_min(meeting->memory_bytes - done, PIECE_BYTES));
+        if (result && errno != EINTR)
+            break;
+    }
+    return result
+               ? hk_fail_errno("cannot make %zu bytes of shared memory in /dev/shm, which stands in for the "
+                               "forbidden memfd_create",
+                               meeting->memory_bytes)
+               : HOCKET_OK;
+}
+
 static hocket_status make_memory(const hk_meeting *meeting, int *memory)
 {
     /* Growing a file past this limit would raise SIGXFSZ. */
@@ -46,6 +66,8 @@ static hocket_status make_memory(const hk_meeting *meeting, int *memory)
                        "raise it with ulimit -f",
                        meeting->memory_bytes, (unsigned long long)limit.rlim_cur);
     *memory = hk_descriptor_keep(memfd_create(meeting->memory_name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    if (*memory < 0 && hk_is_forbidden(errno))
+        return make_memory_without_memfd(meeting, memory);
     if (*memory < 0 || ftruncate(*memory, (off_t)meeting->memory_bytes) != 0 ||
         fcntl(*memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0)
         return hk_fail_errno("cannot make %zu bytes of shared memory", meeting->memory_bytes);
@@ -177,28 +199,39 @@ static void serve_seat(host *self, int index)
     }
 }
 
-/* A free seat, or else that of the oldest stranger, so that strangers can delay nobody. */
-static int take_seat(host *self)
+/* So that strangers can delay nobody. A member that loses its seat calls again. Returns whether one did. */
+static bool evict_if_over(host *self, int strangers)
 {
-    int oldest = -1;
+    int oldest = -1, count = 0;
     for (int i = 0; i < self->seat_count; i++) {
-        if (self->polled[i].fd < 0)
-            return i;
-        if (self->seats[i].member == STRANGER &&
-            (oldest < 0 || self->seats[i].since < self->seats[oldest].since))
+        if (self->polled[i].fd < 0 || self->seats[i].member != STRANGER)
+            continue;
+        if (count++ == 0 || self->seats[i].since < self->seats[oldest].since)
             oldest = i;
     }
-    hk_descriptor_close(&self->polled[oldest].fd);
-    return oldest;
+    if (count > strangers)
+        hk_descriptor_close(&self->polled[oldest].fd);
+    return count > strangers;
+}
+
+static int take_seat(host *self)
+{
+    int members = 0, index = 0;
+    for (int member = 1; member < self->meeting->count; member++)
+        members += self->states[member] != ABSENT;
+    evict_if_over(self, hk_affordable_strangers(self->seat_count - members) - 1);
+    while (self->polled[index].fd >= 0)
+        index++;
+    return index;
 }
 
 static hocket_status admit(host *self)
 {
     int socket = hk_socket_accept(self->polled[self->seat_count].fd);
+    if (socket < 0 && (hk_is_forbidden(errno) || (hk_is_shortage(errno) && !evict_if_over(self, 0))))
+        return hk_fail_errno("cannot accept another rank's connection");
     if (socket < 0)
-        return errno == EAGAIN || errno == ECONNABORTED || errno == EINTR
-                   ? HOCKET_OK
-                   : hk_fail_errno("cannot accept another rank's connection");
+        return HOCKET_OK;
     hk_wire_message challenge;
     hk_wire_start(&challenge, HK_WIRE_CHALLENGE, HOCKET_OK);
     hocket_status status = hk_token_make(&challenge.nonce);

@@ -26,7 +26,7 @@ hocket_status hk_network_identity(hk_token *identity)
 {
     char boot[80] = "";
     int file = hk_descriptor_keep(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
-    if (file < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+    if (file < 0 && hk_is_shortage(errno))
         return hk_fail_errno("cannot read the kernel's boot id");
     /* Without /proc, the host's name is the best there is. */
     if (file < 0 || read(file, boot, sizeof boot - 1) <= 0)
@@ -146,13 +146,26 @@ static hocket_status refuse_interface(const char *interface, const struct ifaddr
     return hk_last_failure()->data.status;
 }
 
+/* The list comes over netlink, which sandboxes such as systemd's often forbid. */
+static hocket_status do_without_list(const char *address, hk_endpoint *own)
+{
+    if (hk_is_shortage(errno))
+        return hk_fail_errno("cannot list the network interfaces");
+    int cause = errno;
+    own->count = hk_address_parse(address, &own->addresses[0]);
+    errno = cause;
+    return own->count ? HOCKET_OK
+                      : hk_fail_errno("cannot list the network interfaces, so HOCKET_INTERFACE must give an "
+                                      "address of this host");
+}
+
 hocket_status hk_network_addresses(const char *interface, bool one_kernel_network, hk_endpoint *own)
 {
     struct ifaddrs *all;
-    if (getifaddrs(&all) != 0)
-        return hk_fail_errno("cannot list the network interfaces");
     memset(own, 0, sizeof *own);
     own->only_there = *interface || one_kernel_network;
+    if (getifaddrs(&all) != 0)
+        return do_without_list(*interface || !one_kernel_network ? interface : "127.0.0.1", own);
     for (int pass = 0; pass < 4; pass++)
         for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
             hk_address address;

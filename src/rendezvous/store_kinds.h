@@ -27,6 +27,8 @@ static inline bool hk_store_is_needless(const hk_store_request *request)
     return request->settings->size == 1;
 }
 
+/* Records how a `get` ended. A server that is not there is no error yet. */
+hocket_status hk_store_note_visit(hk_meeting_store *store, hocket_status status);
 /* Names the setting and its value, without any password, and then says why. */
 hocket_status hk_store_refuse_address(hocket_status status, const hk_store_address *address, const char *why);
 /* A launcher's allgather is among all of its processes, in its own order. */

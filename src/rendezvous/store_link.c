@@ -135,8 +135,8 @@ static bool has_dialled_itself(int link)
 static hocket_status dial(const hk_store_wait *wait, const hk_address *address, uint16_t port, int *link)
 {
     if ((*link = hk_network_dial(address, port)) < 0)
-        return errno == EMFILE || errno == ENFILE ? hk_fail_errno("cannot connect to %s", wait->awaited)
-                                                  : server_absent(wait, errno);
+        return hk_is_shortage(errno) || errno == ENOSYS ? hk_fail_errno("cannot connect to %s", wait->awaited)
+                                                        : server_absent(wait, errno);
     hk_store_wait brief = *wait;
     brief.deadline = &(hk_time){hk_earlier(*wait->deadline, hk_now() + DIAL_PATIENCE)};
     hocket_status status = hk_store_await(&brief, *link, POLLOUT);

@@ -179,7 +179,7 @@ static hocket_status get_value(hk_meeting_store *store, const char *key, char va
     hocket_status status = hk_store_visit(&self->wait, &self->place, talk, self);
     *found = !status && self->reply.type == REDIS_REPLY_STRING;
     hk_text_copy(value, HK_STORE_VALUE_BYTES, *found ? self->reply.text : "");
-    return status == HOCKET_ERR_PEER_LOST ? HOCKET_OK : status;
+    return hk_store_note_visit(store, status);
 }
 
 static hocket_status replace_value(hk_meeting_store *store, const char *key, const char *expected,

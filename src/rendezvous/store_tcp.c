@@ -14,6 +14,8 @@
 #define CLOSING_TIME (500 * HK_MILLISECOND)
 #define OTHER_JOB_TIME (5 * HK_SECOND)
 
+#define FROZEN "froze or is out of reach"
+
 enum { SPARE_KEYS = 1024, KEYS_A_RANK = 4 };
 
 typedef struct tcp_store {
@@ -21,7 +23,7 @@ typedef struct tcp_store {
     hk_store_wait wait;
     hk_store_place place;
     hk_endpoint served; /* where this process would listen */
-    bool may_serve, served_by_rank_0;
+    bool may_serve;
     hk_store_server *server; /* if it does */
     size_t most_keys;
     hk_digest job, secret;
@@ -88,7 +90,9 @@ static hocket_status try_to_serve(tcp_store *self)
     hocket_status status = hk_network_listen(&self->served, &listener);
     if (status)
         return errno == EADDRINUSE ? HOCKET_OK : hk_failure_prefix("cannot serve %s: ", self->name);
-    return hk_store_server_start(listener, self->job, self->secret, self->most_keys, &self->server);
+    status = hk_store_server_start(listener, self->job, self->secret, self->most_keys, &self->server);
+    self->base.served_here = !status;
+    return status;
 }
 
 static hocket_status ask_once(tcp_store *self)
@@ -113,21 +117,31 @@ static tcp_store *pose(hk_meeting_store *store, uint8_t operation, const char *k
     return self;
 }
 
+static hocket_status blame_server(const tcp_store *self, const char *words)
+{
+    if (!self->base.served_by_rank_0)
+        return hk_last_failure()->data.status;
+    hk_failure_blame(0, "", 0);
+    return hk_failure_prefix("rank 0, which serves the store, %s; ", words);
+}
+
 static hocket_status write_value(tcp_store *self, bool *written)
 {
     hocket_status status;
     hk_time pause = 0;
+    *written = false;
     while ((status = ask_once(self)) == HOCKET_ERR_PEER_LOST)
         if ((status = hk_store_pause_for_server(&self->wait, &pause)))
-            break;
-    if (status == HOCKET_ERR_TIMEOUT && self->served_by_rank_0 && !self->server_met) {
-        hk_failure_blame(0, "", 0);
-        return hk_failure_prefix("rank 0, which serves the store, never arrived or is out of reach; ");
-    }
-    *written = !status && self->dialogue.answer.outcome == HK_STORE_YES;
-    if (!status && self->dialogue.answer.outcome == HK_STORE_FULL)
-        return hk_fail(HOCKET_ERR_SYSTEM, "%s has no room for another key", self->name);
-    return status;
+            return status == HOCKET_ERR_TIMEOUT ? blame_server(self, HK_SERVER_IS_GONE) : status;
+    if (status)
+        return status == HOCKET_ERR_TIMEOUT ? blame_server(self, FROZEN) : status;
+    *written = self->dialogue.answer.outcome == HK_STORE_YES;
+    if (self->dialogue.answer.outcome != HK_STORE_FULL)
+        return HOCKET_OK;
+    hk_failure_set(HOCKET_ERR_SYSTEM,
+                   "%s has no room for another key: it holds too many, or cannot allocate memory",
+                   self->name);
+    return blame_server(self, "refused a key");
 }
 
 static hocket_status set_value(hk_meeting_store *store, const char *key, const char *value)
@@ -150,7 +164,9 @@ static hocket_status get_value(hk_meeting_store *store, const char *key, char va
     *found = !status && answer->outcome == HK_STORE_YES;
     answer->value[sizeof answer->value - 1] = '\0';
     hk_text_copy(value, HK_STORE_VALUE_BYTES, *found ? answer->value : "");
-    return status == HOCKET_ERR_PEER_LOST ? HOCKET_OK : status;
+    if (status == HOCKET_ERR_TIMEOUT)
+        return blame_server(self, FROZEN);
+    return hk_store_note_visit(store, status);
 }
 
 static void remove_key(hk_meeting_store *store, const char *key)
@@ -178,7 +194,7 @@ static bool is_own_address(const hk_address *address)
 {
     int probe;
     hk_endpoint endpoint = {.count = 1, .only_there = true, .addresses = {*address}};
-    bool own = hk_network_listen(&endpoint, &probe) == HOCKET_OK || errno == EMFILE || errno == ENFILE;
+    bool own = hk_network_listen(&endpoint, &probe) == HOCKET_OK || hk_is_shortage(errno);
     hk_descriptor_close(&probe);
     return own;
 }
@@ -234,7 +250,7 @@ static hocket_status take_role(tcp_store *self, const hk_store_request *request,
     self->served = (hk_endpoint){.port = self->place.port};
     if (plan->job && plan->role == HK_STORE_SERVER)
         return serve(self, OTHER_JOB_TIME);
-    self->served_by_rank_0 = plan->role == HK_STORE_CLIENT && !plan->any_rank_serves;
+    self->base.served_by_rank_0 = plan->role == HK_STORE_CLIENT && !plan->any_rank_serves;
     hocket_status status = hk_store_place_resolve(&self->wait, &self->place);
     if (status || plan->role == HK_STORE_CLIENT)
         return status;

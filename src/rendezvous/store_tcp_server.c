@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 enum { MOST_VISITORS = 256 };
@@ -201,14 +200,6 @@ static void free_server(hk_store_server *self)
     free(self);
 }
 
-/* The rest of start-up needs descriptors too. */
-static size_t affordable_seats(void)
-{
-    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return hk_min(MOST_VISITORS, limit.rlim_cur / 4 + 1);
-}
-
 hocket_status hk_store_server_start(int listener, hk_digest job, hk_digest secret, size_t most_keys,
                                     hk_store_server **server)
 {
@@ -222,7 +213,7 @@ hocket_status hk_store_server_start(int listener, hk_digest job, hk_digest secre
     self->listener = listener;
     self->secret = secret;
     self->greeting = (hk_store_greeting){.preamble = {HK_STORE_MAGIC, HK_STORE_WIRE_VERSION}, .job = job};
-    self->seats = affordable_seats();
+    self->seats = (size_t)hk_affordable_strangers(MOST_VISITORS);
     self->stop = hk_descriptor_keep(eventfd(0, EFD_CLOEXEC));
     hocket_status status =
         self->stop < 0 ? hk_fail_errno("cannot serve the store") : hk_token_make(&self->greeting.server);

@@ -100,7 +100,7 @@ static hocket_status get_value(hk_meeting_store *store, const char *key, char va
     hocket_status status = hk_store_visit(&self->wait, &self->place, talk_for_value, self);
     *found = !status && strcmp(self->answer, nothing) != 0;
     hk_text_copy(value, HK_STORE_VALUE_BYTES, *found ? self->answer : "");
-    return status == HOCKET_ERR_PEER_LOST ? HOCKET_OK : status;
+    return hk_store_note_visit(store, status);
 }
 
 static void remove_key(hk_meeting_store *store, const char *key)

@@ -33,6 +33,16 @@ static hocket_status (*const launchers_stores[])(const hk_store_request *, hk_me
     [HK_SLURM] = hk_store_open_slurm,
 };
 
+hocket_status hk_store_note_visit(hk_meeting_store *store, hocket_status status)
+{
+    store->out_of_reach = status == HOCKET_ERR_PEER_LOST;
+    if (!status)
+        store->last_answer = hk_now();
+    if (!store->first_answer)
+        store->first_answer = store->last_answer;
+    return store->out_of_reach ? HOCKET_OK : status;
+}
+
 hocket_status hk_store_refuse_address(hocket_status status, const hk_store_address *address, const char *why)
 {
     char shown[512];

@@ -9,6 +9,9 @@
 
 enum { HK_STORE_KEY_BYTES = 128, HK_STORE_VALUE_BYTES = 512 }; /* terminators included */
 
+/* Of rank 0, when nothing answers at its store. */
+#define HK_SERVER_IS_GONE "never started, has died or given up, or is out of reach"
+
 typedef struct hk_meeting_store hk_meeting_store;
 
 struct hk_meeting_store {
@@ -30,6 +33,12 @@ struct hk_meeting_store {
 
     /* Frees it, and stops its server if this process runs one. Every rank is past needing it by then. */
     void (*close)(hk_meeting_store *store);
+
+    /* For a store with a server: when a `get` first and last reached it, or 0, and whether the last did not.
+     */
+    hk_time first_answer, last_answer;
+    bool out_of_reach;
+    bool served_by_rank_0, served_here;
 };
 
 typedef struct hk_store_request {

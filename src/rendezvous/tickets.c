@@ -158,7 +158,9 @@ static hk_time pause_for(hk_time longest)
     uint64_t random = (uint64_t)hk_now() * 0x9e3779b97f4a7c15U >> 32;
     hk_time pause = (hk_time)(random % (uint64_t)longest);
     struct timespec span = hk_to_timespec(pause);
-    return nanosleep(&span, NULL) == 0 ? pause : 0;
+    hk_time before = hk_now();
+    nanosleep(&span, NULL);
+    return hk_earlier(pause, hk_now() - before); /* a signal may cut it short */
 }
 
 hocket_status hk_tickets_take(hk_tickets *tickets, hk_directory *directory, const hk_store_request *request,
@@ -186,7 +188,7 @@ hocket_status hk_tickets_take(hk_tickets *tickets, hk_directory *directory, cons
                    hk_to_seconds(waited), tickets->store->name);
             warn_at = HK_FOREVER;
         }
-        waited += pause_for(longest_pause); /* as planned, so that a stop does not count */
+        waited += pause_for(longest_pause); /* at most as planned, so that a stop does not count */
         longest_pause = hk_earlier(2 * longest_pause, 2 * HK_TICK);
     }
 }

@@ -21,5 +21,7 @@ ssize_t hk_socket_receive(int socket, void *message, size_t capacity, int *attac
 /* An empty datagram, to wake whoever polls `name`. */
 bool hk_socket_poke(int socket, const hk_token *name);
 bool hk_socket_peer_is_same_user(int socket);
+/* 0 if it is not known. */
+int hk_socket_peer_pid(int socket);
 
 #endif

@@ -15,6 +15,7 @@ enum { MOST_ROUNDS = 8 }; /* over a peer's addresses, if they answer and then ha
 
 #define FIRST_PATIENCE (300 * HK_MILLISECOND) /* with one address of several; it doubles each round */
 #define REST (20 * HK_MILLISECOND)
+#define CALLERS_TIME (3 * HK_SECOND) /* to greet; a rank that takes longer calls again */
 
 static hk_link *link_at(hk_list *entry)
 {
@@ -133,6 +134,22 @@ static void open_link(hk_link *link)
     link->error = 0;
 }
 
+/* Strays must not hold the descriptors that a link needs. A rank whose call is dropped calls again. */
+static bool drop_a_caller(hk_tcp *tcp)
+{
+    for (int seat = 0; seat < HK_TCP_SEATS; seat++) {
+        hk_caller *caller = &tcp->callers[tcp->next_seat];
+        tcp->next_seat = (tcp->next_seat + 1) % HK_TCP_SEATS;
+        if (caller->socket >= 0) {
+            /* As for a link, the service thread may be polling it. */
+            shutdown(caller->socket, SHUT_RDWR);
+            hk_descriptor_close(&caller->socket);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* ---- Calling ---- */
 
 static int candidates(const hk_tcp *tcp, int peer, hk_address *ordered)
@@ -167,7 +184,9 @@ static hocket_status dial(hk_tcp *tcp, hk_link *link, hk_time now)
                     hk_network_dial(&ordered[link->candidate], tcp->peers[link->peer].endpoint.port)) >= 0) {
         link->state = HK_LINK_DIALLING;
         link->retry_at = count > 1 ? now + (FIRST_PATIENCE << link->round) : HK_FOREVER;
-    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+    } else if (hk_is_shortage(errno) && drop_a_caller(tcp)) {
+        link->retry_at = now;
+    } else if (hk_is_shortage(errno) || errno == ENOSYS) {
         link->retry_at = HK_FOREVER;
         return hk_fail_errno("cannot connect to rank %d", link->peer);
     } else {
@@ -229,8 +248,11 @@ hocket_status hk_tcp_connect(hk_tcp *tcp, hk_link *link)
 static hocket_status hear_caller(hk_tcp *tcp, hk_caller *caller)
 {
     bool alive = hear(caller->socket, &caller->greeting, &caller->bytes);
-    if (alive && caller->bytes < sizeof caller->greeting)
+    if (alive && caller->bytes < sizeof caller->greeting) {
+        if (hk_now() >= caller->leaves_at)
+            hk_descriptor_close(&caller->socket);
         return HOCKET_OK;
+    }
     int peer = caller->greeting.from;
     hk_link *link = NULL;
     hocket_status status = alive && caller->greeting.kind == CALL && is_genuine(tcp, &caller->greeting)
@@ -251,13 +273,15 @@ static hocket_status hear_caller(hk_tcp *tcp, hk_caller *caller)
 /* A free seat, or else the next in turn, so that strangers can delay nobody. */
 static hk_caller *take_seat(hk_tcp *tcp)
 {
+    int taken = 0;
     for (int seat = 0; seat < HK_TCP_SEATS; seat++)
-        if (tcp->callers[seat].socket < 0)
-            return &tcp->callers[seat];
-    hk_caller *evicted = &tcp->callers[tcp->next_seat];
-    tcp->next_seat = (tcp->next_seat + 1) % HK_TCP_SEATS;
-    hk_descriptor_close(&evicted->socket);
-    return evicted;
+        taken += tcp->callers[seat].socket >= 0;
+    if (taken >= hk_affordable_strangers(HK_TCP_SEATS))
+        drop_a_caller(tcp);
+    hk_caller *free_seat = tcp->callers;
+    while (free_seat->socket >= 0)
+        free_seat++;
+    return free_seat;
 }
 
 hocket_status hk_tcp_answer(hk_tcp *tcp)
@@ -273,9 +297,9 @@ hocket_status hk_tcp_answer(hk_tcp *tcp)
         int socket = hk_network_accept(tcp->listener);
         if (socket >= 0) {
             hk_caller *caller = take_seat(tcp);
-            *caller = (hk_caller){.socket = socket};
+            *caller = (hk_caller){.socket = socket, .leaves_at = hk_now() + CALLERS_TIME};
             status = hear_caller(tcp, caller);
-        } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+        } else if (hk_is_forbidden(errno) || (hk_is_shortage(errno) && !drop_a_caller(tcp))) {
             status = hk_fail_errno("cannot accept another rank's connection");
             stop_listening(tcp);
         }
@@ -361,8 +385,10 @@ size_t hk_tcp_list_sockets(const hk_tcp *tcp, bool attentive, struct pollfd *pol
     if (tcp->listener >= 0)
         polled[count++] = (struct pollfd){.fd = tcp->listener, .events = POLLIN};
     for (int seat = 0; seat < HK_TCP_SEATS; seat++)
-        if (tcp->callers[seat].socket >= 0)
+        if (tcp->callers[seat].socket >= 0) {
             polled[count++] = (struct pollfd){.fd = tcp->callers[seat].socket, .events = POLLIN};
+            *until = hk_earlier(*until, tcp->callers[seat].leaves_at);
+        }
     HK_LIST_EACH(entry, &tcp->links) {
         const hk_link *link = link_at(entry);
         if (link->socket >= 0)

@@ -13,6 +13,7 @@ enum { HK_TCP_SEATS = 64 };
 /* A connection that has not said who it is. */
 typedef struct hk_caller {
     int socket;
+    hk_time leaves_at;
     size_t bytes;
     hk_greeting greeting;
 } hk_caller;

@@ -153,7 +153,7 @@ static void ranks_are_handed_out_anew_after_a_timeout(job_rank *me)
     self->config.timeout = 0.2;
     if (me->rank > 0) {
         CHECK_STATUS(start_up(self, 0), HOCKET_ERR_TIMEOUT);
-        CHECK_ERROR_SAYS("never arrived");
+        CHECK_ERROR_SAYS("never started");
     }
     job_meet();
     self->config.timeout = 0;

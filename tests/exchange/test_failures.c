@@ -42,11 +42,11 @@ static void a_rank_that_never_starts_is_named(job_rank *me)
         check_fails_promptly(self, HOCKET_ERR_TIMEOUT);
         check_names(absent);
         CHECK_EQUAL(hk_last_failure()->data.rank, absent);
-        CHECK_ERROR_SAYS("never arrived");
+        CHECK_ERROR_SAYS("never started");
         const char *log = job_take_log();
         CHECK(count_warnings(log) <= 1);
         if (me->rank == root || me->rank == root + 1)
-            CHECK_TEXT(log, "never arrived");
+            CHECK_TEXT(log, "never started");
     }
     check_all_can_start_again(me, self);
 }

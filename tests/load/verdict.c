@@ -14,7 +14,7 @@ static bool error_says(const char *words)
 static bool never_joined(hocket_status status, int step)
 {
     return step == 0 && the->landed_step == 0 && status == HOCKET_ERR_TIMEOUT &&
-           (error_says("never arrived") || error_says("cannot be reached"));
+           (error_says("never started") || error_says("cannot be reached"));
 }
 
 static hocket_status status_due(void)
