@@ -77,17 +77,9 @@ void hk_call_describe(hk_text *text, const hk_call *call, int tag)
     hk_text_add(text, ")");
 }
 
-/* The finaliser of SplitMix64. */
-static uint64_t mix(uint64_t value)
-{
-    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
-    value = (value ^ value >> 27) * 0x94d049bb133111eb;
-    return value ^ value >> 31;
-}
-
 static uint64_t piece_hash(int from, int to, size_t bytes)
 {
-    return mix(mix((uint64_t)from << 32 | (uint32_t)to) + bytes);
+    return hk_mix(hk_mix((uint64_t)from << 32 | (uint32_t)to) + bytes);
 }
 
 uint64_t hk_call_balance(const hk_call *call, int rank, int size)

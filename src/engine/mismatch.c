@@ -2,20 +2,28 @@
 
 #include "engine/comm.h"
 
-#include <string.h>
+#include <stdlib.h>
 
-static void describe_variant(hk_text *text, hk_variant *variant)
+static void describe_variant(hk_text *text, const hk_variant *variant)
 {
-    variant->remark[sizeof variant->remark - 1] = '\0';
-    hk_call call = hk_call_from_fingerprint(variant->fingerprint, variant->remark);
+    char remark[sizeof variant->remark];
+    hk_text_copy(remark, sizeof remark, variant->remark);
+    hk_call call = hk_call_from_fingerprint(variant->fingerprint, remark);
     hk_call_describe(text, &call, 0);
 }
 
-/* The commonest call, or the lowest rank's among equals. A refused call never counts as that. */
-static hk_variant *majority_of(hk_tally *tally)
+static int by_lowest_rank(const void *one, const void *other)
 {
-    hk_variant *best = NULL;
-    for (hk_variant *variant = tally->variants; variant < tally->variants + tally->variant_count; variant++)
+    int first = ((const hk_variant *)one)->ranks[0], second = ((const hk_variant *)other)->ranks[0];
+    return (first > second) - (first < second);
+}
+
+/* As in engine/census.h. */
+static const hk_variant *majority_of(const hk_tally *tally)
+{
+    const hk_variant *best = NULL;
+    for (const hk_variant *variant = tally->variants; variant < tally->variants + tally->variant_count;
+         variant++)
         if ((uint8_t)variant->fingerprint.shape != HK_REFUSED &&
             (!best || variant->count > best->count ||
              (variant->count == best->count && variant->ranks[0] < best->ranks[0])))
@@ -23,27 +31,53 @@ static hk_variant *majority_of(hk_tally *tally)
     return best ? best : tally->variants;
 }
 
-static void explain_calls(hocket_comm *comm, const hocket_request *request, hk_tally *tally)
+bool hk_mismatch_needs_census(const hk_tally *tally, int size)
+{
+    const hk_variant *majority = majority_of(tally);
+    int known = majority->count;
+    for (const hk_variant *variant = tally->variants; variant < tally->variants + tally->variant_count;
+         variant++)
+        known += variant == majority ? 0 : (int)hk_min((size_t)variant->count, HK_TALLY_RANKS);
+    return known < size;
+}
+
+static void blame_minority(hocket_comm *comm, const hk_tally *tally, const hk_census *census)
+{
+    hk_rank_set minority = {0};
+    const hk_variant *majority = majority_of(tally);
+    for (int rank = 0; census && rank < comm->size; rank++)
+        if (census->keys[rank] != census->shown[0])
+            hk_rank_set_add(&minority, rank);
+    for (const hk_variant *variant = tally->variants; variant < tally->variants + tally->variant_count;
+         variant++)
+        for (int i = 0; !census && variant != majority && i < variant->count && i < HK_TALLY_RANKS; i++)
+            hk_rank_set_add(&minority, variant->ranks[i]);
+    for (int i = 0; i < minority.count; i++)
+        hk_comm_blame(comm, minority.ranks[i]);
+}
+
+static void explain_calls(hocket_comm *comm, const hocket_request *request, hk_tally *tally,
+                          const hk_census *census)
 {
     hk_text text = hk_failure_start(HOCKET_ERR_MISMATCH);
     hocket_failure *failure = &hk_last_failure()->data;
-    hk_variant *majority = majority_of(tally);
+    qsort(tally->variants, tally->variant_count, sizeof *tally->variants, by_lowest_rank);
+    blame_minority(comm, tally, census);
+    const hk_variant *majority = majority_of(tally);
     int unshown = comm->size - majority->count;
     hk_text_add(&text, "call %llu differs between ranks: ", (unsigned long long)request->number);
-    for (hk_variant *variant = tally->variants; variant < tally->variants + tally->variant_count; variant++) {
+    for (const hk_variant *variant = tally->variants; variant < tally->variants + tally->variant_count;
+         variant++) {
         if (variant == majority)
             continue;
-        if (!failure->rank_count) {
+        if (!*failure->call) {
             hk_text call = hk_text_start(failure->call, sizeof failure->call);
             describe_variant(&call, variant);
         }
-        int listed = (int)hk_min((size_t)variant->count, HK_TALLY_RANKS);
-        for (int i = 0; i < listed; i++)
-            hk_comm_blame(comm, variant->ranks[i]);
         hk_comm_name_rank(comm, &text, variant->ranks[0]);
         hk_text_add(&text, " made ");
         describe_variant(&text, variant);
-        if (listed > 1) {
+        if (variant->count > 1) {
             hk_text_add(&text, ", as did ");
             hk_text_add_ranks(&text, variant->ranks + 1, variant->count - 1);
         }
@@ -51,7 +85,7 @@ static void explain_calls(hocket_comm *comm, const hocket_request *request, hk_t
         unshown -= variant->count;
     }
     if (unshown > 0)
-        hk_text_add(&text, "%d more differ too, ", unshown);
+        hk_text_add(&text, "%d more %s too, ", unshown, unshown == 1 ? "differs" : "differ");
     if (majority->count == 1)
         hk_text_add(&text, "while rank %d made ", majority->ranks[0]);
     else
@@ -87,51 +121,38 @@ static void explain_pieces(hocket_comm *comm, const hocket_request *request, con
     }
 }
 
-static void explain(hocket_comm *comm, const hocket_request *request, hk_tally *tally)
+void hk_mismatch_of_tally(hocket_comm *comm, const hocket_request *request, hk_tally *tally,
+                          const hk_census *census)
 {
-    tally->variant_count = (uint32_t)hk_min(tally->variant_count, HK_TALLY_VARIANTS);
-    tally->quarrel_count = (uint32_t)hk_min(tally->quarrel_count, HK_LENGTH(tally->quarrels));
     if (tally->variant_count > 1)
-        explain_calls(comm, request, tally);
+        explain_calls(comm, request, tally, census);
     else
         explain_pieces(comm, request, tally);
-}
-
-void hk_mismatch_of_tally(hocket_comm *comm, const hocket_request *request, hk_tally *tally)
-{
-    explain(comm, request, tally);
     hk_comm_fail(comm);
 }
 
-static const hk_fingerprint *posted_by(const hocket_comm *comm, int rank)
+static hk_fingerprint posted_by(const hocket_comm *comm, int rank)
 {
-    return &hk_shm_post(&comm->shm, rank, comm->lockstep.step)->fingerprint;
+    return hk_shm_post(&comm->shm, rank, comm->lockstep.step)->fingerprint;
 }
 
 void hk_mismatch_of_posts(hocket_comm *comm, const hocket_request *request)
 {
     const hk_desk *desks = comm->shm.desks;
-    int alike[HOCKET_MAX_HOST_RANKS] = {0};
+    uint64_t keys[HOCKET_MAX_HOST_RANKS] = {0}, scratch[HOCKET_MAX_HOST_RANKS];
     for (int rank = 0; rank < comm->size; rank++)
-        for (int other = 0; other < comm->size; other++)
-            alike[rank] += memcmp(posted_by(comm, rank), posted_by(comm, other), sizeof(hk_fingerprint)) == 0;
-    /* The commonest calls go in first, so that rarer ones cannot take their places. */
+        keys[rank] = hk_census_key(posted_by(comm, rank));
+    hk_census census = hk_census_take(keys, scratch, comm->size);
     hk_tally tally = {0};
-    for (int count = comm->size; count > 0; count--)
-        for (int rank = 0; rank < comm->size; rank++)
-            if (alike[rank] == count)
-                hk_tally_add_call(&tally, rank, *posted_by(comm, rank), desks[rank].remark);
+    for (int rank = 0; rank < comm->size; rank++)
+        if (hk_census_shows(&census, rank))
+            hk_tally_add_call(&tally, rank, posted_by(comm, rank), desks[rank].remark);
     for (int to = 0; to < comm->size && tally.variant_count == 1; to++)
         for (int from = 0; from < comm->size; from++)
             if (desks[from].claims[to].sent != desks[to].claims[from].expected)
                 hk_tally_add_quarrel(&tally, (hk_quarrel){from, to, desks[from].claims[to].sent,
                                                           desks[to].claims[from].expected});
-    explain(comm, request, &tally);
-    /* A tally lists only a few ranks, but here all are known. */
-    for (int rank = 0; rank < comm->size; rank++)
-        if (memcmp(posted_by(comm, rank), &majority_of(&tally)->fingerprint, sizeof(hk_fingerprint)) != 0)
-            hk_comm_blame(comm, rank);
-    hk_comm_fail(comm);
+    hk_mismatch_of_tally(comm, request, &tally, &census);
 }
 
 void hk_mismatch_of_message(hocket_comm *comm, const hocket_request *receive, int sender,

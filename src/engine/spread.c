@@ -63,26 +63,53 @@ static void begin(hocket_comm *comm, const hocket_request *request)
         hk_runner_begin(&comm->runner, call);
 }
 
-static void conclude_check(hocket_comm *comm, const hocket_request *request)
+static void swap_claims(hocket_comm *comm, hk_spread_phase phase)
+{
+    uint64_t *claims = comm->across.claims;
+    start_check(comm, phase, HK_ALLTOALL, claims, claims + comm->size, sizeof *claims);
+}
+
+/* Every rank has the same tally, and so takes the same next step. */
+static __attribute__((cold)) void look_into_mismatch(hocket_comm *comm, const hocket_request *request)
 {
     hk_spread *self = &comm->across;
     const hk_call *call = &request->call;
     uint64_t *to_peers = self->claims, *from_peers = self->claims + comm->size;
-    if (self->phase == HK_SPREAD_JUDGING || self->all.variant_count > 1) {
-        hk_mismatch_of_tally(comm, request, &self->all);
+    if (self->phase == HK_SPREAD_AGREEING && self->all.variant_count == 1) {
+        for (int peer = 0; peer < comm->size; peer++)
+            to_peers[peer] = call->sends.pieces[peer].bytes;
+        swap_claims(comm, HK_SPREAD_COMPARING);
     } else if (self->phase == HK_SPREAD_COMPARING) {
         for (int peer = 0; peer < comm->size; peer++)
             if (from_peers[peer] != call->receives.pieces[peer].bytes)
                 hk_tally_add_quarrel(&self->own, (hk_quarrel){peer, comm->rank, from_peers[peer],
                                                               call->receives.pieces[peer].bytes});
         start_tally(comm, HK_SPREAD_JUDGING);
-    } else if (self->all.balance && call->sends.pieces) {
+    } else if (self->phase == HK_SPREAD_AGREEING && hk_mismatch_needs_census(&self->all, comm->size)) {
         for (int peer = 0; peer < comm->size; peer++)
-            to_peers[peer] = call->sends.pieces[peer].bytes;
-        start_check(comm, HK_SPREAD_COMPARING, HK_ALLTOALL, to_peers, from_peers, sizeof *to_peers);
+            to_peers[peer] = hk_census_key(hk_call_fingerprint(call));
+        swap_claims(comm, HK_SPREAD_COUNTING);
+    } else if (self->phase == HK_SPREAD_COUNTING) {
+        self->census = hk_census_take(from_peers, to_peers, comm->size);
+        self->own.variant_count = hk_census_shows(&self->census, comm->rank);
+        start_tally(comm, HK_SPREAD_RECOUNTING);
     } else {
-        self->phase = HK_SPREAD_AGREED;
+        hk_mismatch_of_tally(comm, request, &self->all,
+                             self->phase == HK_SPREAD_RECOUNTING ? &self->census : NULL);
     }
+}
+
+static void conclude_check(hocket_comm *comm, const hocket_request *request)
+{
+    hk_spread *self = &comm->across;
+    /* The last step may have copied a peer's tally as it came. */
+    self->all.variant_count = (uint32_t)hk_min(self->all.variant_count, HK_TALLY_VARIANTS);
+    self->all.quarrel_count = (uint32_t)hk_min(self->all.quarrel_count, HK_LENGTH(self->all.quarrels));
+    bool balances = !self->all.balance || !request->call.sends.pieces;
+    if (self->phase == HK_SPREAD_AGREEING && self->all.variant_count == 1 && balances)
+        self->phase = HK_SPREAD_AGREED;
+    else
+        look_into_mismatch(comm, request);
 }
 
 bool hk_spread_advance(hocket_comm *comm)

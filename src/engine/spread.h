@@ -5,9 +5,9 @@
 #ifndef HK_SPREAD_H
 #define HK_SPREAD_H
 
+#include "engine/census.h"
 #include "engine/rank_set.h"
 #include "engine/runner.h"
-#include "engine/tally.h"
 
 typedef enum hk_spread_phase {
     HK_SPREAD_IDLE,
@@ -17,6 +17,10 @@ typedef enum hk_spread_phase {
      */
     HK_SPREAD_COMPARING,
     HK_SPREAD_JUDGING,
+    /* Calls that differ too widely for a tally: each rank learns the key of every call, and those whose calls
+     * are to be shown tally again. */
+    HK_SPREAD_COUNTING,
+    HK_SPREAD_RECOUNTING,
 } hk_spread_phase;
 
 typedef struct hk_spread {
@@ -24,7 +28,8 @@ typedef struct hk_spread {
     hk_runner checker;
     hk_call check;
     hk_tally own, all;
-    uint64_t *claims; /* bytes for each peer, and then from each */
+    uint64_t *claims; /* a number for each peer, and then one from each */
+    hk_census census;
 } hk_spread;
 
 hocket_status hk_spread_reserve(hocket_comm *comm);

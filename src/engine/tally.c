@@ -12,22 +12,18 @@ static void merge_ranks(hk_variant *into, const hk_variant *added)
     }
 }
 
-/* With more variants than places, the rarest gives way, so a majority is never lost. */
+/* Variants past the last place are dropped. A tally that has lost any counts too few ranks. */
 static void add_variant(hk_tally *tally, const hk_variant *added)
 {
-    hk_variant *rarest = tally->variants;
     for (hk_variant *known = tally->variants; known < tally->variants + tally->variant_count; known++) {
         if (memcmp(&known->fingerprint, &added->fingerprint, sizeof added->fingerprint) == 0) {
             merge_ranks(known, added);
             known->count += added->count;
             return;
         }
-        rarest = known->count <= rarest->count ? known : rarest;
     }
     if (tally->variant_count < HK_TALLY_VARIANTS)
         tally->variants[tally->variant_count++] = *added;
-    else if (added->count > rarest->count)
-        *rarest = *added;
 }
 
 void hk_tally_add_call(hk_tally *tally, int rank, hk_fingerprint fingerprint, const char *remark)
@@ -38,8 +34,25 @@ void hk_tally_add_call(hk_tally *tally, int rank, hk_fingerprint fingerprint, co
     add_variant(tally, &own);
 }
 
+static uint64_t pair_of(hk_quarrel quarrel)
+{
+    uint32_t from = (uint32_t)quarrel.from, to = (uint32_t)quarrel.to;
+    return (uint64_t)hk_min(from, to) << 32 | hk_max(from, to);
+}
+
 void hk_tally_add_quarrel(hk_tally *tally, hk_quarrel quarrel)
 {
+    for (hk_quarrel *known = tally->quarrels; known < tally->quarrels + tally->quarrel_count; known++) {
+        if (pair_of(*known) == pair_of(quarrel)) {
+            *known = quarrel.from < known->from ? quarrel : *known;
+            return;
+        }
+        if (pair_of(quarrel) < pair_of(*known)) {
+            hk_quarrel displaced = *known;
+            *known = quarrel;
+            quarrel = displaced;
+        }
+    }
     if (tally->quarrel_count < HK_LENGTH(tally->quarrels))
         tally->quarrels[tally->quarrel_count++] = quarrel;
 }

@@ -23,11 +23,12 @@ typedef struct hk_quarrel {
 typedef struct hk_tally {
     uint64_t balance; /* see hk_call_balance */
     uint32_t variant_count, quarrel_count;
-    hk_quarrel quarrels[2]; /* two are enough to show the rank that they have in common */
+    hk_quarrel quarrels[2]; /* of two pairs of ranks, which shows the rank that they have in common */
     hk_variant variants[HK_TALLY_VARIANTS];
 } hk_tally;
 
 void hk_tally_add_call(hk_tally *tally, int rank, hk_fingerprint fingerprint, const char *remark);
+/* Keeps those of the two lowest pairs, in whatever order they come. */
 void hk_tally_add_quarrel(hk_tally *tally, hk_quarrel quarrel);
 /* Merges whole tallies, whatever `count` is. */
 hk_fold hk_tally_fold;

@@ -1,9 +1,11 @@
 add_library(test_work STATIC work.c)
 target_link_libraries(test_work PUBLIC test_job)
 
-add_executable(load_soak test_soak.c)
+foreach(topic minority soak)
+  add_executable(load_${topic} test_${topic}.c)
+endforeach()
 add_executable(load_faults faults.c stage.c story.c verdict.c victim.c)
-foreach(topic soak faults)
+foreach(topic faults minority soak)
   target_link_libraries(load_${topic} PRIVATE test_work)
   add_test(NAME load.${topic} COMMAND load_${topic})
   set_tests_properties(load.${topic} PROPERTIES TIMEOUT 900 ENVIRONMENT "TEST_HOSTS=")

@@ -1,11 +1,12 @@
 /* A healthy job under load: threads that mix every kind of work, on groups that come and go, with more ranks
  * than cores. No call may fail or give a wrong answer, and what a rank holds may not grow.
  *
- * TEST_SEED picks the work, and TEST_SOAK_ROUNDS says how much of it each job does. */
+ * TEST_SEED picks the work, and TEST_ROUNDS says how much of it each job does. */
 #include "dice.h"
 #include "library/job.h"
 #include "library/message.h"
 #include "library/usage.h"
+#include "options.h"
 #include "work.h"
 
 #include <malloc.h>
@@ -15,12 +16,6 @@
 #include <unistd.h>
 
 enum { THREADS = 3, PIECES_A_ROUND = 10, CALLS_IN_FLIGHT = 300, WARM_UP_ROUNDS = 1, DEFAULT_ROUNDS = 4 };
-
-static uint64_t number_from(const char *variable, uint64_t otherwise)
-{
-    const char *text = getenv(variable);
-    return text && *text ? strtoull(text, NULL, 10) : otherwise;
-}
 
 /* ---- The work ---- */
 
@@ -134,7 +129,7 @@ static void nothing_fails_and_nothing_grows(job_rank *me)
         use_every_link(workers[i].comm);
     }
     holdings warm = {0};
-    for (uint64_t round = 1; round <= number_from("TEST_SOAK_ROUNDS", DEFAULT_ROUNDS); round++) {
+    for (uint64_t round = 1; round <= number_from("TEST_ROUNDS", DEFAULT_ROUNDS); round++) {
         for (int i = 0; i < THREADS; i++)
             CHECK(pthread_create(&workers[i].thread, NULL, work_for_a_round, &workers[i]) == 0);
         for (int i = 0; i < THREADS; i++)
