@@ -1,0 +1,165 @@
+"""Turns the tensors of one call into memory that hocket can use, staging those that it cannot."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hocket import DType, Span, from_address
+
+_NAMES = {
+    "int8": DType.I8,
+    "uint8": DType.U8,
+    "int16": DType.I16,
+    "uint16": DType.U16,
+    "int32": DType.I32,
+    "uint32": DType.U32,
+    "int64": DType.I64,
+    "uint64": DType.U64,
+    "float16": DType.F16,
+    "bfloat16": DType.BF16,
+    "float32": DType.F32,
+    "float64": DType.F64,
+    "float8_e4m3fn": DType.F8E4M3,
+    "float8_e5m2": DType.F8E5M2,
+    "bool": DType.BOOL,
+    "complex64": DType.C64,
+    "complex128": DType.C128,
+}
+CODES: dict[torch.dtype, int] = {getattr(torch, name): int(code) for name, code in _NAMES.items()}
+# Any other type can still be moved, as unsigned integers of its size.
+_CARRIERS = {1: DType.U8, 2: DType.U16, 4: DType.U32, 8: DType.U64}
+
+
+class Refusal(Exception):
+    """A call's arguments are wrong, and nothing has started."""
+
+
+def _is_packed(tensor: Tensor) -> bool:
+    return tensor.is_contiguous() and not tensor.is_neg() and not tensor.is_conj()
+
+
+def _packed_copy(tensor: Tensor) -> Tensor:
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
+
+
+def _overlap(one: Tensor, other: Tensor) -> bool:
+    start, other_start = one.data_ptr(), other.data_ptr()
+    return start < other_start + other.nbytes and other_start < start + one.nbytes
+
+
+def _check_writable(tensor: Tensor) -> None:
+    if any(stride == 0 and size > 1 for size, stride in zip(tensor.shape, tensor.stride(), strict=True)):
+        raise Refusal("an output is an expanded tensor, whose elements share memory; clone it first")
+
+
+class Buffers:
+    """All tensors have the type and device of the first. Ask for outputs before inputs."""
+
+    def __init__(self, first: Tensor) -> None:
+        self.dtype, self.device = first.dtype, first.device
+        self.options: dict[str, Any] = {}
+        self.copies: list[tuple[Tensor, Tensor]] = []  # to, from: due when the call has ended
+        self._outputs: list[Tensor] = []
+        self._place: dict[str, Any] = {}
+        self._code = CODES.get(self.dtype, -1)
+        if self._code < 0:
+            if first.is_quantized or first.element_size() not in _CARRIERS:
+                raise Refusal(f"tensors of {self.dtype} are not supported")
+            self._code = _CARRIERS[first.element_size()]
+            self.options["label"] = str(self.dtype)  # so that ranks still compare their types
+        if self.device.type in ("cuda", "npu"):
+            self._place = {"memory": self.device.type, "device": self.device.index}
+            stream = getattr(torch, self.device.type).current_stream(self.device)
+            self.options["stream"] = getattr(stream, f"{self.device.type}_stream")
+        elif self.device.type != "cpu":
+            raise Refusal(f"tensors on the device {self.device} are not supported")
+
+    def _check(self, tensor: Tensor) -> None:
+        if tensor.dtype != self.dtype:
+            raise Refusal(f"the tensors must have one dtype, and have {self.dtype} and {tensor.dtype}")
+        if tensor.device != self.device:
+            raise Refusal(f"the tensors must be on the same device, not {self.device} and {tensor.device}")
+        if tensor.layout != torch.strided or tensor.is_nested:
+            raise Refusal("only all_reduce takes a tensor that is not dense, and only a sparse COO one")
+        if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+            raise Refusal(f"a {type(tensor).__name__} has no memory of its own; pass a plain tensor")
+
+    def _span(self, tensor: Tensor) -> Span:
+        return from_address(tensor.data_ptr(), tensor.numel(), self._code, tensor, **self._place)
+
+    def _spread(self, tensors: Sequence[Tensor]) -> tuple[Span, list[int]] | None:
+        """Separate tensors as pieces of one stretch of addresses, so that none is copied."""
+        if not all(map(_is_packed, tensors)):
+            return None
+        item = tensors[0].element_size()
+        filled = [tensor for tensor in tensors if tensor.numel()]
+        start = min((tensor.data_ptr() for tensor in filled), default=0)
+        end = max((tensor.data_ptr() + tensor.nbytes for tensor in filled), default=0)
+        if any((tensor.data_ptr() - start) % item for tensor in filled):
+            return None
+        offsets = [(tensor.data_ptr() - start) // item if tensor.numel() else 0 for tensor in tensors]
+        return from_address(start, (end - start) // item, self._code, filled, **self._place), offsets
+
+    def output(self, tensor: Tensor, *, read: bool = False) -> Span:
+        """With `read`, the call works in place."""
+        self._check(tensor)
+        if _is_packed(tensor):
+            self._outputs.append(tensor)
+            return self._span(tensor)
+        _check_writable(tensor)
+        staged = _packed_copy(tensor) if read else tensor.new_empty(tensor.shape)
+        self.copies.append((tensor, staged))
+        return self._span(staged)
+
+    def input(self, tensor: Tensor, *, in_place_at: int | None = None) -> Span:
+        """`in_place_at` is the one address at which hocket lets this input overlap the output."""
+        self._check(tensor)
+        if not _is_packed(tensor) or (
+            tensor.data_ptr() != in_place_at and any(_overlap(tensor, out) for out in self._outputs)
+        ):
+            tensor = _packed_copy(tensor)
+        return self._span(tensor)
+
+    def output_list(self, tensors: Sequence[Tensor]) -> tuple[Span, list[int], list[int] | None]:
+        """Gives the memory, counts and offsets of a v-form."""
+        for tensor in tensors:
+            self._check(tensor)
+        counts = [tensor.numel() for tensor in tensors]
+        if spread := self._spread(tensors):
+            pieces = sorted(piece for piece in zip(spread[1], counts, strict=True) if piece[1])
+            if all(start + count <= after for (start, count), (after, _) in itertools.pairwise(pieces)):
+                self._outputs += tensors
+                return spread[0], counts, spread[1]
+        staged = tensors[0].new_empty(sum(counts))
+        for tensor, piece in zip(tensors, staged.split(counts), strict=True):
+            _check_writable(tensor)
+            self.copies.append((tensor, piece.view(tensor.shape)))
+        return self._span(staged), counts, None
+
+    def input_list(
+        self, tensors: Sequence[Tensor], *, packed: bool = False
+    ) -> tuple[Span, list[int], list[int] | None]:
+        for tensor in tensors:
+            self._check(tensor)
+        counts = [tensor.numel() for tensor in tensors]
+        spread = None if packed else self._spread(tensors)
+        if spread and not self._meets_output(tensors):
+            return spread[0], counts, spread[1]
+        staged = tensors[0].new_empty(sum(counts))
+        for tensor, piece in zip(tensors, staged.split(counts), strict=True):
+            piece.view(tensor.shape).copy_(tensor.detach())
+        return self._span(staged), counts, None
+
+    def _meets_output(self, tensors: Sequence[Tensor]) -> bool:
+        """By storage, since comparing two lists in pairs would take the square of the group's size."""
+        written = {out.untyped_storage().data_ptr() for out in self._outputs}
+        return any(tensor.untyped_storage().data_ptr() in written for tensor in tensors if tensor.numel())
+
+    def finish(self) -> None:
+        # This may run on any thread, and `data` leaves autograd's version counter alone.
+        with torch.inference_mode():
+            for tensor, staged in self.copies:
+                tensor.data.copy_(staged)

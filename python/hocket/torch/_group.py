@@ -1,0 +1,106 @@
+"""hocket as a whole `ProcessGroup` that serves every call itself: all that PyTorch allows before 2.14."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed.constants import default_pg_timeout
+
+from hocket.torch._calls import COLLECTIVES, FORMER_NAMES, TRANSFERS, Calls, seconds
+from hocket.torch._work import this_thread
+
+METHODS = {name: name for name in (*COLLECTIVES, *TRANSFERS)} | FORMER_NAMES
+
+
+def is_full_form(name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    """PyTorch's binding also takes shorter forms, such as allreduce(tensor), and completes them."""
+    if keywords or not arguments:
+        return False
+    return name in TRANSFERS or type(arguments[-1]).__name__.endswith("Options")
+
+
+def own_work(stand_in: Any) -> Any:
+    """The Work that this thread has made since `this_thread.newest` was cleared, if any."""
+    return (this_thread.newest and this_thread.newest()) or stand_in
+
+
+class Common(dist.ProcessGroup):
+    calls: Calls
+
+    def getBackendName(self) -> str:
+        return "hocket"
+
+    def monitored_barrier(self, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
+        passed = timeout is not None and timeout is not default_pg_timeout
+        self.calls.monitored_barrier(seconds(timeout) if timeout is not None and passed else None)
+
+
+class Group(Common):
+    """It also stands in for its own back end, of which PyTorch asks only these flags."""
+
+    supports_coalescing = supports_splitting = False
+
+    def __init__(self, store: dist.Store, calls: Calls, devices: list[torch.device]) -> None:
+        super().__init__(calls.rank, calls.size)  # type: ignore[call-arg,arg-type]
+        self.calls, self._store, self._devices = calls, store, devices
+        self._name = self._description = ""
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return self._devices
+
+    def _get_backend(self, device: torch.device) -> Any:
+        return self
+
+    def get_group_store(self) -> dist.Store:
+        return self._store
+
+    def getGroupName(self) -> str:
+        return self._name
+
+    def setGroupName(self, name: str) -> None:
+        self._name = name
+
+    def getGroupDesc(self) -> str:
+        return self._description
+
+    def setGroupDesc(self, description: str) -> None:
+        self._description = description
+
+    def _get_sequence_number_for_group(self) -> int:
+        return self.calls.count
+
+    def _start_coalescing(self, device: torch.device) -> None:
+        self.calls.start_coalescing()
+
+    def _end_coalescing(self, device: torch.device) -> Any:
+        return self.calls.end_coalescing()
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        self.calls.timeout = seconds(timeout)
+
+    def abort(self) -> None:
+        self.calls.abort()
+
+    def shutdown(self) -> None:
+        self.calls.comm.close()
+
+
+def _serve(name: str) -> Callable[..., Any]:
+    call = getattr(Calls, METHODS[name])
+
+    def serve(self: Group, *arguments: Any, **keywords: Any) -> Any:
+        if "opts" in keywords:
+            arguments += (keywords.pop("opts"),)
+        if is_full_form(name, arguments, keywords):
+            return call(self.calls, *arguments)
+        this_thread.newest = None
+        return own_work(getattr(dist.ProcessGroup, name)(self, *arguments, **keywords))
+
+    return serve
+
+
+for _name in METHODS:
+    setattr(Group, _name, _serve(_name))
