@@ -30,6 +30,8 @@ python -m pip install --quiet dist/*.whl
 
 failed=0
 for group; do
-    python -m pytest -p no:cacheprovider -q "$checkout/tests/$group" || failed=1
+    launcher=()
+    [ "$group" != ray ] || launcher=("$checkout/scripts/ray-offline.sh")
+    "${launcher[@]}" python -m pytest -p no:cacheprovider -q "$checkout/tests/$group" || failed=1
 done
 exit $failed

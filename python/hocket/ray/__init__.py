@@ -1,0 +1,85 @@
+"""`ray.util.collective` over hocket: write `import hocket.ray as collective`. See docs/ray.md."""
+
+from hocket.ray import types
+from hocket.ray._backend import gloo_available, is_backend_available, nccl_available, register_backend
+from hocket.ray._calls import (
+    allgather,
+    allgather_multidevice,
+    allgather_multigpu,
+    allreduce,
+    allreduce_multidevice,
+    allreduce_multigpu,
+    barrier,
+    broadcast,
+    broadcast_multidevice,
+    broadcast_multigpu,
+    recv,
+    recv_multidevice,
+    recv_multigpu,
+    reduce,
+    reduce_multidevice,
+    reduce_multigpu,
+    reducescatter,
+    reducescatter_multidevice,
+    reducescatter_multigpu,
+    send,
+    send_multidevice,
+    send_multigpu,
+    synchronize,
+)
+from hocket.ray._communicator import Communicator
+from hocket.ray._group import Group
+from hocket.ray._membership import (
+    create_collective_group,
+    destroy_collective_group,
+    get_collective_group_size,
+    get_group_handle,
+    get_rank,
+    init_collective_group,
+    is_group_initialized,
+)
+from hocket.ray.types import Backend, ReduceOp
+
+__all__ = [
+    "Backend",
+    "Communicator",
+    "Group",
+    "ReduceOp",
+    "allgather",
+    "allgather_multidevice",
+    "allgather_multigpu",
+    "allreduce",
+    "allreduce_multidevice",
+    "allreduce_multigpu",
+    "barrier",
+    "broadcast",
+    "broadcast_multidevice",
+    "broadcast_multigpu",
+    "create_collective_group",
+    "destroy_collective_group",
+    "get_collective_group_size",
+    "get_group_handle",
+    "get_rank",
+    "gloo_available",
+    "init_collective_group",
+    "is_backend_available",
+    "is_group_initialized",
+    "nccl_available",
+    "recv",
+    "recv_multidevice",
+    "recv_multigpu",
+    "reduce",
+    "reduce_multidevice",
+    "reduce_multigpu",
+    "reducescatter",
+    "reducescatter_multidevice",
+    "reducescatter_multigpu",
+    "register_backend",
+    "send",
+    "send_multidevice",
+    "send_multigpu",
+    "synchronize",
+    "types",
+]
+
+register_backend()

@@ -1,0 +1,49 @@
+"""One local Ray for the whole run. This folder has no __init__.py, so that it cannot shadow `ray`."""
+
+import os
+from pathlib import Path
+
+import hocket.ray as collective
+import pytest
+import ray
+from ray_support import Worker, each, stored_keys
+
+
+def require_offline():
+    if not ray.__version__.startswith("2.54."):
+        pytest.exit(f"Ray is {ray.__version__}, but only 2.54 is known to start with no outside look-up", 2)
+    switches = [
+        os.environ.get(name) for name in ("RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER")
+    ]
+    if switches != ["0", "0"] or not (Path.home() / "ray_bootstrap_config.yaml").exists():
+        pytest.exit("these tests start Ray: run them as scripts/ray-offline.sh python -m pytest tests/ray", 2)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    require_offline()
+    with pytest.MonkeyPatch.context() as patch:
+        # Actors import the test modules, to find the functions that they are handed.
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+        patch.setenv("OMP_NUM_THREADS", "1")
+        context = ray.init(num_cpus=2, include_dashboard=False, object_store_memory=200 << 20)
+        yield context.address_info["gcs_address"]
+        ray.shutdown()
+
+
+@pytest.fixture(scope="session")
+def pool(cluster):
+    return [Worker.remote() for _ in range(3)]
+
+
+@pytest.fixture
+def actors(pool):
+    """Three actors in no group. Afterwards, Ray's store must be as empty as it was."""
+
+    def leave_all(_):
+        for name in list(collective._membership._seats):
+            collective.destroy_collective_group(name)
+
+    yield pool
+    each(pool, leave_all)
+    assert stored_keys() == []
