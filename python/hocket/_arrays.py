@@ -52,12 +52,15 @@ def _from_tensor(tensor: Any, torch: Any) -> Span:
         tensor = tensor.resolve_conj().resolve_neg()
     # The storage is what must live: the tensor's data may be swapped for other data during a request.
     storage = tensor.untyped_storage()
-    address = tensor.data_ptr() if storage.data_ptr() else 0
-    if tensor.is_cpu and not lazy and tensor.is_contiguous():
-        return from_address(address, tensor.numel(), dtype, storage)
+    address, count, packed = tensor.data_ptr(), tensor.numel(), tensor.is_contiguous()
+    reach = count if packed else 1 + sum(map(lambda n, step: (n - 1) * step, tensor.shape, tensor.stride()))
+    if count and (tensor.storage_offset() + reach) * tensor.itemsize > storage.nbytes():
+        raise ArgumentError("the tensor's storage has been freed or shrunk")
+    if packed and tensor.is_cpu and not lazy:
+        return from_address(address, count, dtype, storage)
     return from_address(
         address,
-        tensor.numel(),
+        count,
         dtype,
         storage,
         shape=tensor.shape,

@@ -78,7 +78,7 @@ class Communicator(_core.Communicator):
             import numpy
 
             element = numpy.dtype(dtype)
-            axes = [operator.index(axis) for axis in (shape if isinstance(shape, Sequence) else [shape])]
+            axes = [operator.index(axis) for axis in numpy.atleast_1d(shape)]
             if element.hasobject or any(axis < 0 for axis in axes):
                 raise ArgumentError(f"shared memory cannot hold an array of shape {shape} and type {element}")
         memory = self._alloc(math.prod(axes) * element.itemsize, timeout, label)

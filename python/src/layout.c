@@ -59,6 +59,8 @@ static void copy(const layout *self, char *packed, size_t first, size_t count, b
 {
     bool flat = layout_is_packed(self);
     int last = flat ? 0 : self->axes - 1;
+    while (last > 0 && self->shape[last] == 1)
+        last--;
     size_t bytes = self->item_bytes, row_length = flat ? self->count : (size_t)self->shape[last];
     Py_ssize_t step = flat ? (Py_ssize_t)bytes : self->strides[last];
     for (size_t next = first, end = first + count; next < end;) {
