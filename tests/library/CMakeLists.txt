@@ -12,7 +12,7 @@ function(add_library_test name topic hosts)
 endfunction()
 
 set(topics_on_any_hosts
-  algorithms alloc arguments collectives deadlines departures fork mismatch reductions requests resources
+  algorithms alloc arguments bindings collectives deadlines departures fork mismatch reductions requests resources
   same_bits split threads transfers)
 add_custom_target(library_tests)
 foreach(topic ${topics_on_any_hosts} endurance huge_counts links many_ranks names settings shortages startup)
