@@ -111,7 +111,9 @@ static void advise_on_cpus(doctor_report *report)
                 quota + 1, quota ? "s" : "", cpus),
             "Raise the container's CPU limit, or run no more ranks and threads than the quota.");
     const topology *layout = &report->topology;
-    if (!*layout->error && !layout->bound)
+    /* A launcher gives its rank a core or two, which says nothing against the job. */
+    bool is_a_rank = facts_number(facts, "job", "size") > 1;
+    if (!*layout->error && !layout->bound && (report->ranks_given || !is_a_rank))
         add(report, LEVEL_WARNING, "few_cores",
             format_text("%d ranks are more than the usable cores, so they would share cores and be slower",
                         layout->ranks),

@@ -15,8 +15,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* For the others to end by themselves, and for the killed to go. One that is stuck in a driver never does. */
-#define GRACE_SECONDS 2.0
+/* A peer may notice a crash, and end, just before the crashed child can be reaped. */
+#define AFTER_FAILURE_SECONDS 0.2
+/* A child that is stuck in a driver outlasts even SIGKILL. */
+#define AFTER_KILL_SECONDS 2.0
 
 static _Noreturn void be_child(const apart_job *job, int index, void *results, pid_t parent)
 {
@@ -53,7 +55,7 @@ static void await_children(const apart_job *job, pid_t *pids, child_end *ends, d
                     note_status(&ends[i], status);
             }
             if (ends && !pids[i] && ends[i].how != CHILD_DONE && job->fail_together)
-                deadline = fmin(deadline, clock_seconds() + GRACE_SECONDS);
+                deadline = fmin(deadline, clock_seconds() + AFTER_FAILURE_SECONDS);
             running += pids[i] != 0;
         }
         double left = fmin(deadline - clock_seconds(), 1);
@@ -94,7 +96,7 @@ void run_apart(const apart_job *job, child_end *ends)
     for (int i = 0; i < job->count; i++)
         if (pids[i])
             kill(pids[i], SIGKILL);
-    await_children(job, pids, NULL, clock_seconds() + GRACE_SECONDS, &child_signal);
+    await_children(job, pids, NULL, clock_seconds() + AFTER_KILL_SECONDS, &child_signal);
 
     if (shared != MAP_FAILED) {
         memcpy(job->results, shared, job->results_bytes);

@@ -17,13 +17,14 @@ static const struct option option_names[] = {{"ranks", required_argument, NULL, 
 typedef struct doctor_options {
     int ranks;
     double timeout;
-    bool json, self_test, help;
+    bool ranks_given, json, self_test, help;
 } doctor_options;
 
 static bool take_option(doctor_options *options, const argument *given)
 {
     switch (given->code) {
     case 'n':
+        options->ranks_given = true;
         return parse_integer(given, 1, HOCKET_MAX_HOST_RANKS, &options->ranks);
     case TIMEOUT:
         return parse_seconds(given, &options->timeout) &&
@@ -67,6 +68,7 @@ static bool examine(doctor_report *report, const doctor_options *options)
                             .timeout = options->timeout};
         self_test_run(test);
     }
+    report->ranks_given = options->ranks_given;
     advise(report);
     return true;
 }

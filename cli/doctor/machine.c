@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -130,6 +131,10 @@ void survey_limits(fact_list *facts)
               "bytes");
     add_limit(facts, "cgroup_tasks",
               tightest_cgroup_limit("pids", (const char *const[]){"pids.max", "pids.max"}), NULL);
+    struct statvfs shm;
+    if (statvfs("/dev/shm", &shm) == 0)
+        add_limit(facts, "dev_shm_free", (unsigned long long)shm.f_bavail * shm.f_frsize,
+                  "bytes; used only where memfd_create is forbidden");
     add_entry(facts, "limits", "listen_backlog", "/proc/sys/net/core/somaxconn", "");
     add_entry(facts, "limits", "ephemeral_ports", "/proc/sys/net/ipv4/ip_local_port_range", "");
 }

@@ -9,6 +9,7 @@ const struct path_words path_words[PATH_KINDS] = {
     [PATH_SWITCHES] = {"PXB", "several PCIe switches, and no host bridge"},
     [PATH_HOST_BRIDGE] = {"PHB", "one PCIe host bridge, which is usually in the CPU"},
     [PATH_NODE] = {"NODE", "within one NUMA node"},
+    [PATH_SOCKET] = {"SOCK", "for a rank: within one socket, which has several NUMA nodes"},
     [PATH_SYSTEM] = {"SYS", "between NUMA nodes, or not sure to stay within one"},
 };
 
@@ -49,16 +50,25 @@ static bool within_node(hwloc_topology_t machine, hwloc_const_cpuset_t cpus)
     return true;
 }
 
+static bool within_one(hwloc_topology_t machine, hwloc_obj_type_t type, hwloc_const_cpuset_t cpus)
+{
+    hwloc_obj_t above = hwloc_get_obj_covering_cpuset(machine, cpus);
+    while (above && above->type != type)
+        above = above->parent;
+    return above != NULL;
+}
+
+/* Between two devices, it keeps to the words of nvidia-smi. */
 static path_kind cpu_path(hwloc_topology_t machine, const path_end *one, const path_end *other)
 {
-    path_kind kind = PATH_SYSTEM;
+    int ranks = !one->device + !other->device;
     hwloc_bitmap_t both = hwloc_bitmap_alloc();
-    if (both && hwloc_bitmap_or(both, one->cpus, other->cpus) == 0 && within_node(machine, both)) {
-        bool ranks = !one->device && !other->device;
-        hwloc_obj_t above = ranks ? hwloc_get_obj_covering_cpuset(machine, both) : NULL;
-        while (above && above->type != HWLOC_OBJ_L3CACHE)
-            above = above->parent;
-        kind = above ? PATH_CACHE : PATH_NODE;
+    path_kind kind = PATH_SYSTEM;
+    if (both && hwloc_bitmap_or(both, one->cpus, other->cpus) == 0) {
+        if (within_node(machine, both))
+            kind = ranks == 2 && within_one(machine, HWLOC_OBJ_L3CACHE, both) ? PATH_CACHE : PATH_NODE;
+        else if (ranks && within_one(machine, HWLOC_OBJ_PACKAGE, both))
+            kind = PATH_SOCKET;
     }
     hwloc_bitmap_free(both);
     return kind;

@@ -19,6 +19,7 @@ typedef struct advice {
 typedef struct doctor_report {
     fact_list facts;
     topology topology;
+    bool ranks_given;
     self_test tests[2];
     int test_count;
     advice *advice; /* the gravest first */

@@ -198,6 +198,7 @@ static void drop_settings(void)
     if (kept)
         *kept = NULL;
     setenv("HOCKET_LOG", "off", 1);
+    setenv("HOCKET_RECORDS", "off", 1);
 }
 
 static bool be_rank(int rank, void *results)
@@ -262,8 +263,8 @@ void self_test_run(self_test *test)
     child_end *ends = grow(NULL, test->ranks, sizeof *ends);
     double began = clock_seconds();
     shared.deadline = began + test->timeout;
-    run_apart(&(apart_job){test->ranks, be_rank, &shared, sizeof shared, test->timeout + SPARE_SECONDS,
-                           .fail_together = true},
+    run_apart(&(apart_job){test->ranks, be_rank, &shared, sizeof shared,
+                           test->timeout + fmin(test->timeout, SPARE_SECONDS), .fail_together = true},
               ends);
     *test = shared.test;
     test->seconds = clock_seconds() - began;

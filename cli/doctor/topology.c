@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { NVIDIA = 0x10de, AMD = 0x1002 };
+enum { NVIDIA = 0x10de, AMD = 0x1002, AMD_CONSOLE_CHIP = 0x515e };
 /* PCI classes, and those with their subclass. */
 enum { NETWORK = 0x02, DISPLAY = 0x03, ACCELERATOR = 0x12, VGA = 0x0300, INFINIBAND = 0x0c06 };
 
@@ -93,8 +93,9 @@ static bool is_gpu(hwloc_obj_t pci)
     for (hwloc_obj_t child = pci->io_first_child; child; child = child->next_sibling)
         if (child->type == HWLOC_OBJ_OS_DEVICE && child->attr->osdev.type == HWLOC_OBJ_OSDEV_COPROC)
             return true;
-    return class == VGA ? vendor == NVIDIA || vendor == AMD
-                        : class >> 8 == DISPLAY || class >> 8 == ACCELERATOR;
+    if (class == VGA)
+        return vendor == NVIDIA || (vendor == AMD && pci->attr->pcidev.device_id != AMD_CONSOLE_CHIP);
+    return class >> 8 == DISPLAY || class >> 8 == ACCELERATOR;
 }
 
 static void describe_pci(topology_row *row, hwloc_obj_t pci)
@@ -145,7 +146,8 @@ static int by_bus(const void *one, const void *other)
 /* In bus order, which is how nvidia-smi numbers GPUs. */
 static bool add_devices(reading *self)
 {
-    size_t count = (size_t)hwloc_get_nbobjs_by_type(self->machine, HWLOC_OBJ_PCI_DEVICE);
+    int found = hwloc_get_nbobjs_by_type(self->machine, HWLOC_OBJ_PCI_DEVICE);
+    size_t count = found > 0 ? (size_t)found : 0;
     hwloc_obj_t *all = calloc(count + 1, sizeof(hwloc_obj_t));
     if (!all)
         return false;

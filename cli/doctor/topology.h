@@ -17,6 +17,7 @@ typedef enum path_kind {
     PATH_SWITCHES,
     PATH_HOST_BRIDGE,
     PATH_NODE,
+    PATH_SOCKET,
     PATH_SYSTEM,
     PATH_KINDS
 } path_kind;

@@ -95,7 +95,9 @@ void survey_vendors(fact_list *facts, double seconds)
     for (int i = 0; i < VENDOR_COUNT; i++) {
         finding *found = &findings[i];
         bool done = ends[i].how == CHILD_DONE;
-        if (!done)
+        if (ends[i].how == CHILD_NOT_STARTED)
+            snprintf(found->words, sizeof found->words, "not looked for: a process %s", ends[i].words);
+        else if (!done)
             snprintf(found->words, sizeof found->words, "%s cannot be loaded: the process that tried %s",
                      vendors[i].files[0], ends[i].words);
         facts_add_value(facts, "vendor_libraries", vendors[i].name, done && *found->file ? found->file : NULL,

@@ -98,18 +98,20 @@ static hocket_status check_settings(hk_settings *settings)
     return status ? status : check_store(settings);
 }
 
-/* A refusal reads `NAME is "value"; why`, and must show no more of the value than the fact does. */
-static void reword_refusal(survey *self, const char *name, const char *shown)
+/* A refusal reads `NAME is "value"; why`. This puts `shown` in the value's place. */
+static void reword_refusal(survey *self, const char *shown)
 {
-    const char *refusal = hocket_last_error(), *why = NULL;
+    const char *refusal = hocket_last_error(), *quote = strchr(refusal, '"'), *why = "";
     for (const char *at = refusal; (at = strstr(at, "\"; ")); at++)
-        why = at + 1;
-    if (!strchr(refusal, '"') && !hk_holds_secret(refusal))
-        return;
+        if (at > refusal && at[-1] != '\\')
+            why = at + 1;
     hk_text text = hk_text_start(self->problem, sizeof self->problem);
-    hk_text_add(&text, "%s is ", name);
-    hk_text_add_quoted(&text, shown);
-    hk_text_add(&text, "%s", why && !hk_holds_secret(why) ? why : ", which is refused");
+    hk_text_add(&text, "%.*s", (int)strcspn(refusal, "\""), refusal);
+    if (quote)
+        hk_text_add_quoted(&text, shown);
+    hk_text_add(&text, "%s", why);
+    if (hk_holds_secret(self->problem))
+        hk_text_copy(self->problem, sizeof self->problem, "a value that holds the secret is refused");
 }
 
 /* Each joins those accepted before it, so that one bad value hides no other, and a clash shows too. */
@@ -126,7 +128,7 @@ static void tell_setting(survey *self, int index)
         hocket_status status = hk_setting_parse(&self->trial, index, given);
         fact.problem = problem_of(self, status ? status : check_settings(&self->trial));
         if (hk_text_add_redacted(&text, name, given) && fact.problem)
-            reword_refusal(self, name, shown);
+            reword_refusal(self, shown);
         if (!fact.problem)
             self->accepted = self->trial;
         else if (strcmp(name, "HOCKET_RANK") == 0 || strcmp(name, "HOCKET_SIZE") == 0)
@@ -152,10 +154,12 @@ static void tell_unknown_names(const survey *self)
         if (strcmp(name, nearest) == 0)
             continue;
         snprintf(detail, sizeof detail, "the nearest setting is %s", nearest);
-        tell(self, (hocket_fact){.topic = "unknown_settings",
-                                 .name = hk_holds_secret(name) ? "HOCKET_" HK_REDACTED : name,
-                                 .source = "environment",
-                                 .detail = detail});
+        char *whole = strndup(*entry, strcspn(*entry, "="));
+        if (!whole || hk_holds_secret(whole))
+            hk_text_copy(name, sizeof name, "HOCKET_" HK_REDACTED);
+        free(whole);
+        tell(self, (hocket_fact){
+                       .topic = "unknown_settings", .name = name, .source = "environment", .detail = detail});
     }
 }
 
@@ -189,6 +193,17 @@ static void tell_meeting_place(const survey *self, const hk_settings *settings, 
     tell(self, fact);
 }
 
+/* The refusal's own quote is no guide: it is escaped, and may be cut within the secret. */
+static bool names_a_holder_of_the_secret(const char *refusal)
+{
+    for (char **entry = environ; entry && *entry; entry++) {
+        size_t length = strcspn(*entry, "=");
+        if (memmem(refusal, strlen(refusal), *entry, length) && hk_holds_secret(*entry + length))
+            return true;
+    }
+    return false;
+}
+
 static void tell_job(survey *self)
 {
     hk_membership member;
@@ -197,8 +212,8 @@ static void tell_job(survey *self)
     hocket_fact launcher = {.topic = "job", .name = "launcher", .value = hk_launcher_name()};
     if (!self->identity_refused)
         launcher.problem = problem_of(self, hk_identify(settings, &no_config, &member));
-    if (launcher.problem && hk_holds_secret(launcher.problem))
-        launcher.problem = "a variable of the launcher has a bad value";
+    if (launcher.problem && names_a_holder_of_the_secret(launcher.problem))
+        reword_refusal(self, HK_REDACTED);
     tell(self, launcher);
     if (self->identity_refused || launcher.problem)
         return;

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness import CommandTest
 
-MANUAL = Path(__file__).parents[2] / "docs" / "command.md"
+MANUAL = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
 
 BAD_LINES = {
     "frobnicate": "unknown command 'frobnicate'",
@@ -23,6 +23,10 @@ BAD_LINES = {
     "run -n 2 --prefix=1 true": "--prefix takes no value",
     "run -n 2 --kill-after nan true": "--kill-after takes seconds",
     "run -n 2 --kill-after -1 true": "--kill-after takes seconds",
+    "doctor now": "it takes only options, not 'now'",
+    "doctor -n 257": "-n takes a whole number from 1 to 256",
+    "doctor --timeout 0": "--timeout cannot be 0",
+    "doctor --timeout soon": "--timeout takes seconds",
     "bench allfoo": "unknown collective 'allfoo'; there are allreduce, ",
     "bench reduce gather": "'gather' follows 'reduce'",
     "bench -b 1Q": "-b takes a size",
@@ -60,12 +64,11 @@ class Usage(CommandTest):
         self.assertEqual(self.hocket(code=2).stderr, overview)
 
     def test_help_has_two_spellings_and_the_manual_has_each_option(self):
-        for name in ("run", "bench"):
+        for name in ("run", "bench", "doctor"):
             text = self.hocket("help", name).stdout
             self.assertTrue(text.startswith(f"Usage: hocket {name} "))
             self.assertEqual(self.hocket(name, "--help").stdout, text)
-            manual = MANUAL.read_text()
-            self.assertEqual([word for word in re.findall(r"--\w[\w-]+", text) if word not in manual], [])
+            self.assertEqual([word for word in re.findall(r"--\w[\w-]+", text) if word not in MANUAL], [])
 
     def test_version(self):
         self.assertRegex(self.hocket("--version").stdout, r"\Ahocket \d+\.\d+\.\d+\n\Z")
