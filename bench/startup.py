@@ -14,7 +14,7 @@ import peers
 from race import print_table
 
 # What hocket_init gathers in a job on many hosts: who each rank is, where it listens, and its verdict.
-RECORD_BYTES = ["168", "106", "1"]
+RECORD_BYTES = ["176", "106", "1"]
 MEASURED_RANKS = 256
 SIMULATED_RANKS = 100_000
 

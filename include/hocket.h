@@ -64,11 +64,12 @@ typedef enum hocket_memory { HOCKET_MEMORY_HOST, HOCKET_MEMORY_CUDA, HOCKET_MEMO
 
 #define HOCKET_MAX_COMMS 2000 /* live at once in one process */
 #define HOCKET_MAX_RANKS 131072
-#define HOCKET_MAX_HOST_RANKS 256 /* ranks of one communicator on one host */
-#define HOCKET_MAX_LABEL 63       /* bytes in a label, without its terminator */
-#define HOCKET_MAX_BATCH 1048576  /* transfers in one batch */
-#define HOCKET_EAGER_BYTES 65536  /* a send of up to this size may finish before its receive starts */
-#define HOCKET_NEVER 1e300        /* a timeout that does not expire; INFINITY means the same */
+#define HOCKET_MAX_HOST_RANKS 256    /* ranks of one communicator on one host */
+#define HOCKET_MAX_SHRINK_RANKS 2048 /* of a communicator that is to be shrunk */
+#define HOCKET_MAX_LABEL 63          /* bytes in a label, without its terminator */
+#define HOCKET_MAX_BATCH 1048576     /* transfers in one batch */
+#define HOCKET_EAGER_BYTES 65536     /* a send of up to this size may finish before its receive starts */
+#define HOCKET_NEVER 1e300           /* a timeout that does not expire; INFINITY means the same */
 #define HOCKET_UNSET (-1)
 /* Far from -1, so that `rank - 1` on rank 0 is an error and not a wildcard. */
 #define HOCKET_ANY_SOURCE INT32_MIN
@@ -98,7 +99,7 @@ typedef struct hocket_group_id {
     char text[256];
 } hocket_group_id;
 
-/* A field left at its initial value is taken from the environment, or from the parent in hocket_split.
+/* A field left at its initial value is taken from the environment, or from the parent in a split or shrink.
  * The text fields take the same values as the HOCKET_* setting of the same name. */
 typedef struct hocket_config {
     size_t struct_size;
@@ -136,6 +137,14 @@ hocket_status hocket_init(const hocket_config *config, hocket_comm **comm);
  * colour gives NULL. The parts are independent of their parent, and may outlive it. */
 hocket_status hocket_split(hocket_comm *comm, int color, int key, const hocket_config *config,
                            hocket_comm **part);
+/* Makes one communicator of the ranks that call this by the deadline, in their old order, if they are a
+ * majority of those not known to be dead. It fails `comm` if nothing has yet; that still needs
+ * hocket_destroy. A rank that comes too late gets HOCKET_ERR_ABORTED. docs/recovery.md has the details. */
+hocket_status hocket_shrink(hocket_comm *comm, const hocket_config *config, hocket_comm **survivors);
+/* Of a communicator that hocket_shrink made: the number that a rank had before, or else -1. */
+int hocket_former_rank(const hocket_comm *survivors, int rank);
+/* Of the same: how many collectives of the old communicator all survivors had completed, or else 0. */
+uint64_t hocket_calls_completed(const hocket_comm *survivors);
 /* Ends every call on this communicator, on every rank, with HOCKET_ERR_ABORTED. Safe from any thread. */
 hocket_status hocket_abort(hocket_comm *comm);
 /* Local. Unfinished requests end with HOCKET_ERR_ABORTED and still need hocket_wait. NULL is allowed. */

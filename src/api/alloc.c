@@ -117,7 +117,7 @@ hocket_status hocket_alloc(hocket_comm *comm, size_t bytes, void **pointer, cons
         return hk_start_clone(comm, NULL, NULL);
 
     allocation made = {.comm = comm};
-    hk_errand errand = hk_errand_begin(comm, "hocket_alloc", request.timeout);
+    hk_errand errand = hk_errand_begin(comm, HK_ALLOC, "hocket_alloc", request.timeout);
     hocket_status status = hk_exchange_records(&request, &own, orders, sizeof own);
     /* On one host, every rank comes to the same refusal by itself. */
     bool refused = !status && (status = plan_region(comm, orders, &made.plan));

@@ -146,6 +146,7 @@ static hocket_status equip(hocket_comm *comm, hk_formation *self)
     comm->interrupt = self->errand.interrupt;
     comm->interrupt_context = self->errand.interrupt_context;
     comm->secret = self->secret;
+    memcpy(&comm->group, hk_errand_secret(comm, &(hk_token){"group"}).bytes, sizeof comm->group);
     comm->crowded = self->crowded;
     comm->agreement = hk_agreement_schedule;
     comm->small_alltoall = hk_schedule_small_alltoall;
@@ -218,9 +219,7 @@ static hocket_status await_better_cause(const hk_formation *self)
     return hk_failure_adopt(&own);
 }
 
-/* A barrier makes the links that every check uses. So start-up is where an address that cannot be reached
- * shows, and from then on news of a failure has a way to every rank. */
-static hocket_status link_hosts(hocket_comm *comm, const hk_formation *self)
+hocket_status hk_form_barrier(hocket_comm *comm, const hk_formation *self)
 {
     const hk_errand *errand = &self->errand;
     hocket_request *barrier;
@@ -235,7 +234,9 @@ static hocket_status link_hosts(hocket_comm *comm, const hk_formation *self)
             pass_on_failure(comm, self);
     status = hk_await(barrier, HK_FOREVER, NULL);
     hk_comm_lock(comm);
-    comm->calls = 0;
+    comm->calls = comm->calls_completed = 0;
+    comm->linked = true;
+    comm->answers.has_caller = false;
     atomic_store(&comm->shm.desks[comm->shm.rank].calls_begun, 0);
     hk_comm_unlock(comm);
     return status == HOCKET_ERR_TIMEOUT ? await_better_cause(self) : status;
@@ -274,7 +275,9 @@ hocket_status hk_form(hk_formation *self, hocket_comm **formed)
         return status;
     if (equip(comm, self) || share_memory(comm, self))
         return give_up(comm, self);
-    if (comm->spread && link_hosts(comm, self)) {
+    /* A barrier makes the links that every check uses. So start-up is where an address that cannot be reached
+     * shows, and from then on news of a failure has a way to every rank. */
+    if (comm->spread && hk_form_barrier(comm, self)) {
         renumber_failure(self);
         return give_up(comm, self);
     }
@@ -289,14 +292,15 @@ hocket_status hk_form(hk_formation *self, hocket_comm **formed)
 
 static hocket_status check_rank(void *comm, int rank)
 {
-    return hk_status_from_outside(comm, rank, "hocket_split or hocket_alloc");
+    return hk_status_from_meeting(comm, rank);
 }
 
-hk_errand hk_errand_begin(hocket_comm *comm, const char *call, hk_time timeout)
+hk_errand hk_errand_begin(hocket_comm *comm, hk_kind kind, const char *call, hk_time timeout)
 {
     hk_comm_lock(comm);
     comm->users++;
-    uint64_t number = comm->calls + 1;
+    uint64_t number = comm->meeting_call = comm->calls + 1;
+    comm->meeting_kind = kind;
     hk_comm_unlock(comm);
     return (hk_errand){call, timeout, check_rank, comm, comm->interrupt, comm->interrupt_context, number};
 }
@@ -316,6 +320,9 @@ hocket_status hk_errand_end(const hk_errand *errand, hocket_status status, bool 
     if (status && fatal)
         status = hk_fail_from_outside(comm);
     hk_comm_lock(comm);
+    comm->meeting_call = 0;
+    if (comm->watch.shows_stall)
+        hk_watch_clear_stall(comm);
     hk_comm_release(comm);
     return status;
 }

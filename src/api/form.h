@@ -1,4 +1,5 @@
-/* Makes a communicator out of ranks that have heard of each other. hocket_init and hocket_split end here. */
+/* Makes a communicator out of ranks that have heard of each other. hocket_init, hocket_split and
+ * hocket_shrink end here. */
 #ifndef HK_FORM_H
 #define HK_FORM_H
 
@@ -31,10 +32,12 @@ hocket_status hk_formation_place(hk_formation *self);
 /* Opens the listener of a rank that belongs among `peers`. */
 hocket_status hk_formation_listen(hk_formation *self, const hk_peer *peers, int count, hk_endpoint *own);
 hocket_status hk_form(hk_formation *self, hocket_comm **formed);
+/* A barrier of the new communicator that takes no call number, and ends if the errand's check fails. */
+hocket_status hk_form_barrier(hocket_comm *comm, const hk_formation *self);
 void hk_formation_clear(hk_formation *self);
 
 /* For a collective that goes on to a meeting. It keeps the communicator alive until hk_errand_end. */
-hk_errand hk_errand_begin(hocket_comm *comm, const char *call, hk_time timeout);
+hk_errand hk_errand_begin(hocket_comm *comm, hk_kind kind, const char *call, hk_time timeout);
 /* With `fatal`, a failure also fails the communicator, which is how the ranks outside the meeting hear of it.
  */
 hocket_status hk_errand_end(const hk_errand *errand, hocket_status status, bool fatal);

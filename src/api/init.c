@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 hocket_status hocket_make_group_id(hocket_group_id *id)
@@ -28,7 +29,7 @@ const char *hocket_launcher(void)
 }
 
 typedef struct introduction {
-    uint64_t network, place;
+    uint64_t network, place, process;
     int32_t pid;
     char host[sizeof(((hk_peer *)0)->host)];
     hk_cores cores;
@@ -61,6 +62,11 @@ static hocket_status introduce_self(const hk_settings *settings, introduction *o
     own->network = key_of(&network, "");
     own->place = key_of(&network, settings->host_id);
     own->pid = getpid();
+    struct stat pids = {0};
+    char name[64];
+    stat("/proc/self/ns/pid", &pids);
+    snprintf(name, sizeof name, "process %d of %llu", own->pid, (unsigned long long)pids.st_ino);
+    own->process = key_of(&network, name);
     gethostname(own->host, sizeof own->host - 1);
     hk_cores_read(&own->cores);
     return HOCKET_OK;
@@ -94,7 +100,10 @@ static hocket_status meet_peers(start_up *self)
         status = hk_exchange_allgather(self->exchange, &self->own, all, sizeof *all);
     for (int rank = 0; rank < formation->size && !status; rank++) {
         hk_peer *peer = &formation->peers[rank];
-        *peer = (hk_peer){.network = all[rank].network, .place = all[rank].place, .pid = all[rank].pid};
+        *peer = (hk_peer){.network = all[rank].network,
+                          .place = all[rank].place,
+                          .process = all[rank].process,
+                          .pid = all[rank].pid};
         hk_text_copy(peer->host, sizeof peer->host, all[rank].host);
     }
     if (!status)

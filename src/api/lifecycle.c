@@ -20,13 +20,16 @@ const char *hocket_describe(const hocket_comm *comm)
 
 hocket_status hocket_comm_status(hocket_comm *comm)
 {
-    return hk_check_comm(comm, "comm_status") ? HOCKET_ERR_ARGUMENT : hk_status_from_outside(comm, -1, NULL);
+    return hk_check_comm(comm, "comm_status") ? HOCKET_ERR_ARGUMENT : hk_status_from_outside(comm);
 }
 
 hocket_status hocket_abort(hocket_comm *comm)
 {
     if (hk_check_comm(comm, "abort"))
         return HOCKET_ERR_ARGUMENT;
+    hk_comm_lock(comm);
+    comm->aborts++; /* for a shrink, whose communicator has failed already */
+    hk_comm_unlock(comm);
     hk_text text = hk_failure_start(HOCKET_ERR_ABORTED);
     hk_comm_blame(comm, comm->rank);
     hk_comm_name_rank(comm, &text, comm->rank);

@@ -1,17 +1,11 @@
 #include "engine/by_tcp.h"
 
-#include "engine/losses.h"
 #include "engine/matching.h"
 #include "engine/service.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct status_report {
-    hk_death death;
-    int32_t stalled_on;
-    char call[HK_STALLED_CALL_BYTES];
-} status_report;
 
 hk_link *hk_by_tcp_link(hocket_comm *comm, int peer)
 {
@@ -40,10 +34,9 @@ static void queue_part(hocket_comm *comm, hocket_request *send)
     queue(comm, send, HK_PART, hk_min(send->call.bytes - send->transfer.done, HK_FRAME_MOST_BYTES));
 }
 
-static void tell(hocket_comm *comm, hk_link *link, hk_message_kind kind, uint64_t count, const void *payload,
-                 size_t bytes)
+static void tell(hocket_comm *comm, hk_link *link, hk_frame frame, const void *payload)
 {
-    if (!hk_link_queue_copy(link, (hk_frame){{.kind = (uint8_t)kind, .count = count}, 0, bytes}, payload)) {
+    if (!hk_link_queue_copy(link, frame, payload)) {
         hk_failure_set_errno("cannot allocate memory");
         hk_comm_fail_here(comm);
     }
@@ -70,18 +63,20 @@ void hk_by_tcp_add_credit(hocket_comm *comm, int peer, size_t amount)
     hk_partner *partner = &comm->messages.partners[peer];
     partner->owed += (uint32_t)amount;
     if (partner->owed >= HK_EARLY_LIMIT / 4) {
-        tell(comm, comm->tcp.link_of[peer], HK_CREDIT, partner->owed, NULL, 0);
+        tell(comm, comm->tcp.link_of[peer],
+             (hk_frame){.envelope = {.kind = HK_CREDIT, .count = partner->owed}}, NULL);
         partner->owed = 0;
     }
 }
 
-void hk_by_tcp_probe(hocket_comm *comm, int peer)
+void hk_by_tcp_tell(hocket_comm *comm, int peer, hk_frame frame, const void *payload)
 {
     hk_link *link = hk_by_tcp_link(comm, peer);
     if (!link)
         return;
-    tell(comm, link, HK_PROBE, 0, &comm->watch.death, sizeof(hk_death));
-    hk_service_notify(comm->service, true);
+    if (hk_list_empty(&link->queue))
+        hk_service_notify(comm->service, true);
+    tell(comm, link, frame, payload);
 }
 
 bool hk_by_tcp_write(hocket_comm *comm, hk_link *link)
@@ -111,32 +106,38 @@ bool hk_by_tcp_write(hocket_comm *comm, hk_link *link)
 
 /* ---- Reading ---- */
 
-static void hear_control(hocket_comm *comm, hk_link *link, const hk_frame *frame, const char *payload)
+/* Returns false if the frame makes no sense. All but data still counts after a failure, for hocket_shrink. */
+static bool hear_control(hocket_comm *comm, hk_link *link, const hk_frame *frame, const char *payload)
 {
-    const hk_desk *desk = &comm->shm.desks[comm->shm.rank];
-    status_report report;
-    memset(&report, 0, sizeof report);
-    report.stalled_on = atomic_load(&desk->stalled_on);
+    const hk_envelope *envelope = &frame->envelope;
     hk_failure failure;
-    if (frame->envelope.kind == HK_CREDIT) {
-        comm->messages.partners[link->peer].credit += frame->envelope.count;
-    } else if (frame->envelope.kind == HK_PROBE && frame->bytes == sizeof report.death) {
-        memcpy(&report.death, payload, sizeof report.death);
-        report.death = hk_losses_hear(comm, report.death);
-        memcpy(report.call, desk->stalled_call, sizeof report.call);
-        tell(comm, link, HK_STATUS, 0, &report, sizeof report);
-    } else if (frame->envelope.kind == HK_STATUS && frame->bytes == sizeof report) {
-        memcpy(&report, payload, sizeof report);
-        hk_losses_hear(comm, report.death);
-        hk_watch_hear_status(comm, link->peer, report.stalled_on, report.call);
-    } else if (frame->envelope.kind == HK_NOTICE && frame->bytes == sizeof failure) {
+    switch (envelope->kind) {
+    case HK_CREDIT:
+        comm->messages.partners[link->peer].credit += envelope->count;
+        return true;
+    case HK_PROBE:
+        if (!comm->failed)
+            hk_answers_hear_probe(comm, link->peer, (hk_time)hk_min(envelope->count, HK_FOREVER));
+        return true;
+    case HK_BULLETIN:
+        comm->watch.has_news |= envelope->tag == HK_TOPIC_STANDING && comm->watch.shows_stall;
+        return hk_bulletins_receive(comm, link->peer, envelope->tag, frame->id, envelope->count, payload,
+                                    frame->bytes);
+    case HK_DEATH:
+        hk_deaths_hear(comm, (hk_death){envelope->count, envelope->tag});
+        return true;
+    case HK_NOTICE:
+        if (frame->bytes != sizeof failure)
+            return false;
         memcpy(&failure, payload, sizeof failure);
-        link->fate = HK_LEFT;
         hk_comm_put_up_notice(comm, &failure);
-    } else if (frame->envelope.kind == HK_GOODBYE) {
+        return true;
+    case HK_GOODBYE:
+        hk_shm_put_up_verdict(&comm->shm, envelope->count);
         link->fate = HK_LEFT;
-    } else {
-        hk_comm_fail_damaged(comm, link->peer);
+        return true;
+    default:
+        return false;
     }
 }
 
@@ -217,18 +218,18 @@ static bool read_buffered(hocket_comm *comm, hk_link *link, bool even_unexpected
             return moved;
         bool control = frame.envelope.kind >= HK_CREDIT;
         char *destination = NULL;
-        if (frame.bytes > (control ? sizeof(hk_failure) : HK_FRAME_MOST_BYTES) ||
+        if (frame.bytes > (control ? HK_CONTROL_MOST_BYTES : HK_FRAME_MOST_BYTES) ||
             frame.envelope.dtype >= HK_DTYPE_COUNT) {
             hk_comm_fail_damaged(comm, link->peer);
-            hk_link_close(link, HK_DEAD, 0);
+            hk_link_close(link, HK_UNREACHABLE, EPROTO);
             link->start = link->end;
             return true;
         }
         if (control && !payload)
             return moved;
-        if (control && !comm->failed)
-            hear_control(comm, link, &frame, payload);
-        else if (!comm->failed)
+        if (control && !comm->closed && !hear_control(comm, link, &frame, payload))
+            hk_comm_fail_damaged(comm, link->peer);
+        else if (!control && !comm->failed)
             destination = hear_message(comm, link, partner,
                                        &(hk_message){frame.envelope, frame.id, frame.bytes, payload});
         hk_link_take(link, &frame, destination);
@@ -274,9 +275,36 @@ void hk_by_tcp_attend(hocket_comm *comm)
         hk_comm_wake_sleepers(comm);
 }
 
-void hk_by_tcp_leave(hocket_comm *comm, const hk_failure *failure)
+/* ---- After a failure, and at the end ---- */
+
+void hk_by_tcp_put_up_notice(hocket_comm *comm, const hk_failure *failure)
 {
-    hk_frame farewell = {.envelope.kind = failure ? HK_NOTICE : HK_GOODBYE,
-                         .bytes = failure ? sizeof *failure : 0};
-    hk_tcp_leave(&comm->tcp, farewell, failure);
+    hk_tcp_interrupt(&comm->tcp, (hk_frame){.envelope.kind = HK_NOTICE, .bytes = sizeof *failure}, failure);
+}
+
+void hk_by_tcp_leave(hocket_comm *comm)
+{
+    hk_tcp_leave(&comm->tcp,
+                 (hk_frame){.envelope = {.kind = HK_GOODBYE, .count = hk_shm_verdict(&comm->shm)}});
+}
+
+void hk_by_tcp_deliver(hocket_comm *comm, hk_time span)
+{
+    for (hk_time start = hk_now(), now = start; now - start < span; now = hk_now()) {
+        bool delivered = true, moved = false;
+        HK_LIST_EACH(entry, &comm->tcp.links) {
+            hk_link *link = HK_ITEM(entry, hk_link, all);
+            /* Unread input would turn a close into a reset, and could keep the peer from finishing too. */
+            if (link->state >= HK_LINK_GREETING)
+                moved |= hk_by_tcp_serve(comm, link, true);
+            delivered &= hk_tcp_is_done_with(&comm->tcp, link, now - start);
+        }
+        if (delivered)
+            return;
+        /* No event says that all is acknowledged. */
+        struct timespec pause =
+            hk_to_timespec(hk_earlier(50 * HK_MICROSECOND + (now - start) / 8, 5 * HK_MILLISECOND));
+        if (!moved)
+            nanosleep(&pause, NULL);
+    }
 }

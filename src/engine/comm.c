@@ -25,14 +25,16 @@ hocket_status hk_comm_create(int rank, hk_peer *peers, hk_layout layout, hocket_
     comm->kernels = hk_kernels_available(0);
     comm->users = 1;
     comm->watch.shortest = HK_FOREVER;
+    hk_trouble earlier;
+    comm->answers.troubles_before = comm->answers.trouble_count = hk_waits_last_trouble(&earlier);
     hk_list_init(&comm->pending);
     hk_list_init(&comm->collectives);
     hk_list_init(&comm->callbacks);
     hk_shm_plan(&comm->shm, hk_layout_local_index(&layout, rank),
                 hk_layout_host_size(&layout, layout.host_of[rank]));
-    comm->watch.sightings = calloc((size_t)comm->size, sizeof *comm->watch.sightings);
+    comm->probes.sightings = calloc((size_t)comm->size, sizeof *comm->probes.sightings);
     hocket_status status =
-        comm->watch.sightings ? hk_messages_init(comm) : hk_fail_errno("cannot allocate memory");
+        comm->probes.sightings ? hk_messages_init(comm) : hk_fail_errno("cannot allocate memory");
     if (!status)
         status = hk_recorder_open(&comm->recorder);
     if (status)
@@ -55,14 +57,23 @@ void hk_comm_free(hocket_comm *comm)
 {
     hk_recorder_free(&comm->recorder);
     hk_messages_destroy(comm);
+    hk_bulletins_destroy(comm);
     hk_runner_destroy(&comm->runner);
     hk_spread_destroy(&comm->across);
     hk_heap_destroy(&comm->heap);
     hk_shm_unmap(&comm->shm);
     hk_layout_destroy(&comm->layout);
-    free(comm->watch.sightings);
+    free(comm->probes.sightings);
+    free(comm->former_ranks);
     free(comm->peers);
     free(comm);
+}
+
+static uint64_t count_completed(const hocket_comm *comm)
+{
+    if (!hk_list_empty(&comm->collectives))
+        return HK_ITEM(comm->collectives.next, hocket_request, queue)->number - 1;
+    return comm->meeting_call ? comm->meeting_call - 1 : comm->calls;
 }
 
 /* With this thread's last failure. Nothing moves afterwards, so the inner queues need no tidying. */
@@ -70,10 +81,13 @@ static hocket_status end_requests(hocket_comm *comm, bool tell_other_hosts)
 {
     comm->failure = *hk_last_failure();
     comm->failed = comm->failure.data.status;
-    if (comm->spread) {
-        hk_by_tcp_leave(comm, tell_other_hosts ? &comm->failure : NULL);
-        hk_service_notify(comm->service, true);
-    }
+    comm->calls_completed = count_completed(comm);
+    if (tell_other_hosts)
+        hk_losses_leave_word(comm);
+    if (tell_other_hosts && comm->spread)
+        hk_by_tcp_put_up_notice(comm, &comm->failure);
+    if (comm->watch.shows_stall)
+        hk_watch_clear_stall(comm);
     HK_LIST_EACH(link, &comm->pending)
         hk_request_finish(HK_ITEM(link, hocket_request, pending), comm->failed);
     if (tell_other_hosts)
@@ -127,7 +141,7 @@ static void abandon_requests(hocket_comm *comm)
         hk_comm_put_up_notice(comm, hk_last_failure());
     }
     if (comm->spread && hk_shm_notice(&comm->shm))
-        hk_by_tcp_leave(comm, hk_shm_notice(&comm->shm));
+        hk_by_tcp_put_up_notice(comm, hk_shm_notice(&comm->shm));
     hk_text text = hk_failure_start(HOCKET_ERR_ABORTED);
     hk_comm_blame(comm, comm->rank);
     hk_comm_name_rank(comm, &text, comm->rank);
@@ -147,6 +161,8 @@ void hk_comm_close(hocket_comm *comm)
     if (comm->shm.header) {
         if (!comm->failed)
             abandon_requests(comm);
+        if (comm->spread)
+            hk_by_tcp_leave(comm);
         hk_shm_leave(&comm->shm);
         hk_request_run_callbacks(comm);
     }
@@ -155,8 +171,11 @@ void hk_comm_close(hocket_comm *comm)
     if (comm->service)
         hk_service_release(comm);
     hk_comm_lock(comm);
-    if (comm->tcp.leaving)
-        hk_tcp_linger(&comm->tcp, linger);
+    if (comm->tcp.leaving) {
+        /* Closing earlier could lose data that was called sent. */
+        hk_tcp_stop_listening(&comm->tcp);
+        hk_by_tcp_deliver(comm, linger);
+    }
     hk_tcp_close(&comm->tcp);
     hk_comm_release(comm);
 }

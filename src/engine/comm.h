@@ -3,9 +3,14 @@
 #define HK_COMM_H
 
 #include "base/lock.h"
+#include "engine/answers.h"
+#include "engine/bulletins.h"
+#include "engine/deaths.h"
 #include "engine/layout.h"
 #include "engine/lockstep.h"
+#include "engine/losses.h"
 #include "engine/messages.h"
+#include "engine/probes.h"
 #include "engine/recorder.h"
 #include "engine/request.h"
 #include "engine/runner.h"
@@ -37,6 +42,7 @@ struct hocket_comm {
     hk_time timeout;
     hk_peer *peers; /* by rank */
     hk_digest secret;
+    uint64_t group; /* names it to the ranks of other communicators */
     hk_layout layout;
     bool spread; /* some ranks are reached over TCP, so every collective runs as a schedule */
     const hk_kernels *kernels;
@@ -48,6 +54,8 @@ struct hocket_comm {
     hk_service *service;
     int (*interrupt)(void *context);
     void *interrupt_context;
+    int *former_ranks;     /* by rank, if hocket_shrink made it */
+    uint64_t calls_before; /* that all of them had completed then */
 
     hk_lock lock;
 
@@ -60,8 +68,15 @@ struct hocket_comm {
     bool visited;    /* any call has been made since then */
     bool line_moved; /* the collectives have moved since engine/watch.c last looked */
     bool in_blocking_collective, in_callback, closing, closed;
+    bool linked;    /* start-up's own barriers are over */
+    bool owes_word; /* the process's other communicators have yet to hear of its failure */
+    bool shrinking, shrunk;
     hocket_status failed;
     uint64_t calls;
+    uint64_t calls_completed; /* once it has failed */
+    uint64_t meeting_call;    /* a split or an alloc that has not returned, or 0 */
+    hk_kind meeting_kind;
+    unsigned aborts, shrink_attempts;
     hk_list pending, collectives, callbacks;
     hk_recorder recorder;
     hk_heap heap;
@@ -71,6 +86,11 @@ struct hocket_comm {
     hk_messages messages;
     hk_runner runner;
     hk_watch watch;
+    hk_losses losses;
+    hk_deaths deaths;
+    hk_answers answers;
+    hk_probes probes;
+    hk_bulletin_copies **bulletins; /* by rank; NULL until one arrives */
     hk_failure failure;
 
     /* Guarded as engine/service.c says. */

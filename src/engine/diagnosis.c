@@ -1,186 +1,218 @@
 #include "engine/diagnosis.h"
 
-#include "engine/by_tcp.h"
+#include "base/log.h"
 #include "engine/comm.h"
 
-#include <string.h>
+enum { ROOTS_DESCRIBED = 3 };
 
-enum { MOST_FAR_PROBES = 64 }; /* each may cost a socket */
-
-typedef struct view {
-    uint32_t answers;
-    int stalled_on;
-    const char *stalled_call;
-} view;
-
-static view look_at(const hocket_comm *comm, int rank)
+int hk_diagnosis_rank_of(const hocket_comm *comm, uint64_t process)
 {
-    int local = hk_comm_local_index(comm, rank);
-    const hk_sighting *sighting = &comm->watch.sightings[rank];
-    view seen = {sighting->answers, sighting->answers ? sighting->stalled_on : -1, sighting->stalled_call};
-    if (local >= 0) {
-        const hk_desk *desk = &comm->shm.desks[local];
-        seen = (view){atomic_load(&desk->answers), atomic_load(&desk->stalled_on), desk->stalled_call};
-    }
-    if (seen.stalled_on >= comm->size)
-        seen.stalled_on = -1;
-    return seen;
-}
-
-static hk_time probe_interval(const hocket_request *request)
-{
-    return hk_earlier(request->timeout / 10, HK_SECOND);
-}
-
-static void probe(hocket_comm *comm, int rank, bool again, hk_time now)
-{
-    hk_sighting *sighting = &comm->watch.sightings[rank];
-    int local = hk_comm_local_index(comm, rank);
-    uint32_t answers = look_at(comm, rank).answers;
-    if (sighting->unanswered_since && !again)
-        return;
-    if (answers != sighting->answers_seen || !sighting->unanswered_since) {
-        sighting->answers_seen = answers;
-        sighting->unanswered_since = now;
-        if (local < 0)
-            hk_by_tcp_probe(comm, rank);
-    }
-    if (local >= 0)
-        hk_doorbell_ask(&comm->shm, local);
-}
-
-void hk_diagnosis_probe(hocket_comm *comm, const hocket_request *request, const hk_rank_set *awaited,
-                        hk_time now)
-{
-    bool again = now - comm->watch.probed >= probe_interval(request);
-    if (again)
-        comm->watch.probed = now;
-    hk_rank_set asked = {0};
-    int far_probes = 0;
-    for (int i = 0; i < awaited->count; i++)
-        for (int rank = awaited->ranks[i]; rank >= 0 && !comm->failed && hk_rank_set_add(&asked, rank);
-             rank = look_at(comm, rank).stalled_on)
-            if (hk_comm_local_index(comm, rank) >= 0 || far_probes++ < MOST_FAR_PROBES)
-                probe(comm, rank, again, now);
-}
-
-static bool is_silent(const hocket_comm *comm, const hocket_request *request, int rank, hk_time now)
-{
-    const hk_sighting *sighting = &comm->watch.sightings[rank];
-    return rank != comm->rank && sighting->unanswered_since &&
-           now - sighting->unanswered_since >= 2 * probe_interval(request) &&
-           look_at(comm, rank).answers == sighting->answers_seen;
-}
-
-/* The collectives of one communicator cannot deadlock, so ranks that wait for each other in nothing else have
- * lost a link. */
-static bool are_all_in_collectives(const hocket_comm *comm, const int *cycle, int length)
-{
-    for (int i = 0; i < length; i++)
-        if (strncmp(look_at(comm, cycle[i]).stalled_call, "call ", strlen("call ")) != 0)
-            return false;
-    return true;
-}
-
-static void fail_with_cycle(hocket_comm *comm, const hocket_request *request, const int *cycle, int length)
-{
-    enum { SHOWN = 5 };
-    bool cut_off = comm->spread && are_all_in_collectives(comm, cycle, length);
-    hk_text text = hk_failure_start(cut_off ? HOCKET_ERR_TIMEOUT : HOCKET_ERR_DEADLOCK);
-    hk_text_add(&text, cut_off ? "a link between these ranks carries nothing (see HOCKET_INTERFACE): "
-                               : "deadlock: ");
-    for (int i = 0; i < length; i++) {
-        hk_comm_blame(comm, cycle[i]);
-        if (i >= SHOWN)
-            continue;
-        hk_comm_name_rank(comm, &text, cycle[i]);
-        if (cut_off) {
-            hk_text_add(&text, " at ");
-            hk_tcp_describe_addresses(&comm->tcp, &text, cycle[i]);
+    int found = -1, count = 0;
+    for (int rank = 0; rank < comm->size; rank++)
+        if (comm->peers[rank].process == process) {
+            found = rank;
+            count++;
         }
-        hk_text_add(&text, " waits for rank %d in ", cycle[(i + 1) % length]);
-        hk_text_add(&text, "%.*s", HK_STALLED_CALL_BYTES, look_at(comm, cycle[i]).stalled_call);
-        hk_text_add(&text, "; ");
+    return count == 1 ? found : -1;
+}
+
+static int rank_here(const hocket_comm *comm, hk_member member)
+{
+    bool numbered_here = member.group == comm->group && member.rank >= 0 && member.rank < comm->size;
+    return numbered_here ? member.rank : hk_diagnosis_rank_of(comm, member.process);
+}
+
+static hk_member member_of(hk_wait wait)
+{
+    return (hk_member){wait.process, wait.group, wait.rank};
+}
+
+static void name(const hocket_comm *comm, hk_text *text, hk_member member, const hk_whereabouts *where)
+{
+    int rank = rank_here(comm, member);
+    hk_text_add(text, "rank %d%s", rank >= 0 ? rank : member.rank, rank >= 0 ? "" : " of another group");
+    if (where)
+        hk_text_add(text, " (host %s, pid %d)", where->host, where->pid);
+}
+
+/* ---- Cycles ---- */
+
+/* Where many ranks take two groups in one order and one rank in the other, the one waits for the many. */
+static size_t odd_one_out(const hk_chain *cycle)
+{
+    size_t odd = 0;
+    for (size_t i = 1; i < cycle->length && cycle->length <= HK_CHAIN_DESCRIBED; i++)
+        if (cycle->waits[i].awaited_count > cycle->waits[odd].awaited_count)
+            odd = i;
+    return odd;
+}
+
+static void describe_cycle(const hocket_comm *comm, hk_text *text, const hk_chain *cycle)
+{
+    size_t length = hk_chain_listed(cycle), first = odd_one_out(cycle);
+    hk_text_add(text, "deadlock: ");
+    for (size_t step = 0; step < hk_min(length, HK_CHAIN_DESCRIBED); step++) {
+        size_t i = (first + step) % length;
+        hk_text_add(text, "%s", step ? "; " : "");
+        name(comm, text, member_of(cycle->waits[i]), &cycle->described[i]);
+        hk_text_add(text, " waits for ");
+        name(comm, text, member_of(cycle->waits[(i + 1) % length]), NULL);
+        hk_text_add(text, " in %s%s", cycle->waits[i].group == comm->group ? "" : "another group's ",
+                    cycle->described[i].call);
     }
-    if (length > SHOWN)
-        hk_text_add(&text, "%d more ranks close the cycle; ", length - SHOWN);
-    hk_text_add(&text, "rank %d gave up after %.3g s in ", comm->rank, hk_to_seconds(request->timeout));
+    if (length > HK_CHAIN_DESCRIBED)
+        hk_text_add(text, "; %s%zu more ranks close the cycle", cycle->length > length ? "over " : "",
+                    length - HK_CHAIN_DESCRIBED);
+}
+
+static void fail_with_cycle(hocket_comm *comm, const hocket_request *request, const hk_chain *cycle)
+{
+    hk_text text = hk_failure_start(HOCKET_ERR_DEADLOCK);
+    for (size_t step = 0, length = hk_chain_listed(cycle); step < length; step++) {
+        int rank = rank_here(comm, member_of(cycle->waits[(odd_one_out(cycle) + step) % length]));
+        if (rank >= 0)
+            hk_comm_blame(comm, rank);
+    }
+    describe_cycle(comm, &text, cycle);
+    hk_text_add(&text, "; rank %d gave up after %.3g s in ", comm->rank,
+                hk_to_seconds(hk_earlier(hk_now() - request->since, request->timeout)));
     hk_comm_name_call(&text, request);
     hk_comm_fail(comm);
 }
 
-static const char *conduct(const hocket_comm *comm, const hocket_request *request, bool directly_awaited)
+bool hk_diagnosis_fail_for_past_cycle(hocket_comm *comm, const hocket_request *request)
 {
-    if (!hk_request_is_collective(request))
-        return directly_awaited ? "has not made the matching call"
-                                : "holds up the ranks that this call waits for";
-    if (comm->spread ? comm->across.phase != HK_SPREAD_AGREEING : comm->lockstep.phase != HK_PHASE_AGREEING)
-        return "has stalled in the middle of this call";
-    return directly_awaited || comm->spread ? "has not made this call"
-                                            : "holds up the ranks that this call waits for";
+    bool seen = comm->watch.cycle.closed && comm->watch.cycle_since == request->since && !request->moved;
+    if (seen)
+        fail_with_cycle(comm, request, &comm->watch.cycle);
+    return seen;
 }
 
-static void explain(hocket_comm *comm, hk_text *text, const hocket_request *request, int rank,
-                    bool directly_awaited, hk_time now)
+/* ---- Roots ---- */
+
+static void describe_conduct(const hocket_comm *comm, hk_text *text, const hocket_request *request,
+                             const hk_chain *chain)
 {
-    hk_comm_name_rank(comm, text, rank);
-    bool silent = is_silent(comm, request, rank, now);
-    if (!silent && hk_comm_local_index(comm, rank) < 0 && !look_at(comm, rank).answers) {
-        hk_text_add(text, " is as far as the chain of waiting ranks could be followed in that time");
-    } else if (!silent) {
-        hk_text_add(text, " is running but %s", conduct(comm, request, directly_awaited));
-    } else if (hk_comm_local_index(comm, rank) >= 0) {
+    const hk_root *root = &chain->root;
+    bool same_group = root->who.group == comm->group;
+    if (root->call_number && same_group && root->call_number == request->number)
+        hk_text_add(text,
+                    root->has_begun_it ? "has stalled in the middle of this call" : "has not made this call");
+    else if (chain->length == 1 && !request->number)
+        hk_text_add(text, "has not made the matching call");
+    else
+        hk_text_add(text, "holds up the ranks that this call waits for: it %s %s%s",
+                    !root->call_number   ? "has not made the call that matches"
+                    : root->has_begun_it ? "has stalled in the middle of"
+                                         : "has not made",
+                    same_group ? "" : "another group's ", root->where.call);
+}
+
+static void describe_root(const hocket_comm *comm, hk_text *text, const hocket_request *request,
+                          const hk_chain *chain)
+{
+    const hk_root *root = &chain->root;
+    name(comm, text, root->who, &root->where);
+    if (root->condition == HK_UNHEARD) {
+        hk_text_add(text, " has had no time to answer a probe");
+        return;
+    }
+    if (root->condition == HK_RUNNING) {
+        hk_text_add(text, " is running but ");
+        describe_conduct(comm, text, request, chain);
+    } else if (root->condition == HK_FROZEN) {
         hk_text_add(text, " is frozen: it answers no probe");
     } else {
-        hk_text_add(text, " is frozen or cut off: it answers no probe on the link from rank %d to ",
-                    comm->rank);
-        hk_tcp_describe_addresses(&comm->tcp, text, rank);
-        const hk_link *link = comm->tcp.link_of[rank];
-        if (link && link->state < HK_LINK_GREETING)
-            hk_text_add(text, ", which never connected (see HOCKET_INTERFACE)");
+        hk_text_add(text, " is cut off: %s%s (see HOCKET_INTERFACE)",
+                    root->who.group == comm->group ? "" : "in another group, ", root->link);
     }
+    hk_text_add(text, "; %s", root->last_seen);
 }
 
-void hk_diagnosis_fail(hocket_comm *comm, const hocket_request *request, const hk_rank_set *awaited,
+typedef struct findings {
+    hk_rank_set guilty;
+    int count; /* with those that are in other groups only */
+    uint64_t last_outsider;
+    hk_whereabouts first_outsider;
+    bool gave_up_on_cycle;
+    char words[1280];
+} findings;
+
+/* Returns a cycle instead, if that is what the request waits for. */
+static const hk_chain *find_roots(hocket_comm *comm, const hocket_request *request, const hk_awaited *awaited,
+                                  hk_time now, findings *found)
+{
+    const hk_chain *worst = hk_probes_follow_all(comm, request, awaited, now);
+    if (worst && worst->closed)
+        return worst;
+    /* Beside a rank that is frozen, one that is late may only be waiting for it outside hocket. */
+    hk_condition least = worst ? hk_min(worst->root.condition, HK_FROZEN) : HK_UNHEARD;
+    hk_text text = hk_text_start(found->words, sizeof found->words);
+    for (int i = 0; i < awaited->set.count && !comm->failed; i++) {
+        const hk_chain *chain = hk_probes_follow(comm, request, awaited, awaited->set.ranks[i], now);
+        if (chain->closed || chain->root.condition < least)
+            continue;
+        found->gave_up_on_cycle |= chain->root.gave_up_on_cycle;
+        int rank = rank_here(comm, chain->root.who);
+        if (rank >= 0 ? !hk_rank_set_add(&found->guilty, rank)
+                      : chain->root.who.process == found->last_outsider)
+            continue;
+        if (rank < 0 && !found->last_outsider)
+            found->first_outsider = chain->root.where;
+        if (rank < 0)
+            found->last_outsider = chain->root.who.process;
+        if (found->count++ >= ROOTS_DESCRIBED)
+            continue;
+        hk_text_add(&text, "%s", text.length ? "; " : "");
+        describe_root(comm, &text, request, chain);
+    }
+    if (found->count > ROOTS_DESCRIBED)
+        hk_text_add(&text, "; %d more ranks are missing too", found->count - ROOTS_DESCRIBED);
+    if (!found->count)
+        hk_text_add(&text, "no rank has made the matching call");
+    return NULL;
+}
+
+void hk_diagnosis_warn(hocket_comm *comm, const hocket_request *request, const hk_awaited *awaited,
                        hk_time now)
 {
-    enum { SHOWN = 4 };
-    hk_rank_set guilty = {0};
-    for (const int *start = awaited->ranks; start < awaited->ranks + awaited->count; start++) {
-        int path[HOCKET_MAX_HOST_RANKS], length = 0;
-        for (int rank = *start;;) {
-            for (int i = 0; i < length; i++)
-                if (path[i] == rank) {
-                    fail_with_cycle(comm, request, path + i, length - i);
-                    return;
-                }
-            int next = look_at(comm, rank).stalled_on;
-            if (next < 0 || length == HOCKET_MAX_HOST_RANKS || is_silent(comm, request, rank, now)) {
-                hk_rank_set_add(&guilty, rank);
-                break;
-            }
-            path[length++] = rank;
-            rank = next;
-        }
-    }
+    char words[1536];
+    hk_text text = hk_text_start(words, sizeof words);
+    findings found = {0};
+    const hk_chain *cycle = find_roots(comm, request, awaited, now, &found);
+    hk_request_describe(&text, request);
+    hk_text_add(&text, "%s has waited %.3g s: ", hk_request_is_collective(request) ? "," : "",
+                hk_to_seconds(now - request->since));
+    if (cycle)
+        describe_cycle(comm, &text, cycle);
+    else
+        hk_text_add(&text, "%s", found.words);
+    hk_log(HK_LOG_WARN, comm->rank, "%s", words);
+}
+
+void hk_diagnosis_fail(hocket_comm *comm, const hocket_request *request, const hk_awaited *awaited,
+                       hk_time now)
+{
+    findings found = {0};
+    const hk_chain *cycle = find_roots(comm, request, awaited, now, &found);
+    if (cycle)
+        fail_with_cycle(comm, request, cycle);
+    if (comm->failed || (found.gave_up_on_cycle && hk_diagnosis_fail_for_past_cycle(comm, request)))
+        return;
 
     hk_text text = hk_failure_start(HOCKET_ERR_TIMEOUT);
+    for (int i = 0; i < found.guilty.count; i++)
+        hk_comm_blame(comm, found.guilty.ranks[i]);
+    if (!found.guilty.count && found.count) {
+        hocket_failure *data = &hk_last_failure()->data;
+        data->pid = found.first_outsider.pid;
+        hk_text_copy(data->host, sizeof data->host, found.first_outsider.host);
+    }
     hk_comm_name_call(&text, request);
     if (hk_request_is_collective(request))
         hk_text_add(&text, ",");
     else
         hk_text_add(&text, " on rank %d", comm->rank);
-    hk_text_add(&text, " timed out after %.3g s: ", hk_to_seconds(request->timeout));
-    for (int i = 0; i < guilty.count; i++) {
-        hk_comm_blame(comm, guilty.ranks[i]);
-        if (i >= SHOWN)
-            continue;
-        hk_text_add(&text, "%s", i ? "; " : "");
-        explain(comm, &text, request, guilty.ranks[i], hk_rank_set_has(awaited, guilty.ranks[i]), now);
-    }
-    if (guilty.count > SHOWN)
-        hk_text_add(&text, "; %d more ranks are missing too", guilty.count - SHOWN);
-    if (!guilty.count)
-        hk_text_add(&text, "no rank has made the matching call");
+    hk_text_add(&text, " timed out after %.3g s: %s", hk_to_seconds(request->timeout), found.words);
     hk_comm_fail(comm);
 }

@@ -2,12 +2,18 @@
 
 #include "engine/by_tcp.h"
 #include "engine/comm.h"
+#include "engine/diagnosis.h"
+#include "engine/service.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* Of a rank on another host, only a link tells. */
-static hk_fate fate_of(hocket_comm *comm, int peer)
+/* A failure explains an exit only if that follows soon. */
+enum { TROUBLE_COUNTS_FOR_SECONDS = 60 };
+#define AFTER_TROUBLE "; before that, it had failed in another group: "
+
+hk_fate hk_losses_fate(hocket_comm *comm, int peer)
 {
     int local = hk_comm_local_index(comm, peer);
     if (local >= 0)
@@ -29,94 +35,94 @@ static void explain_unreachable(hocket_comm *comm, hk_text *text, int peer)
                                                              : "see HOCKET_INTERFACE");
 }
 
-static hk_text start_loss(hocket_comm *comm, int peer)
+static void describe_loss(hocket_comm *comm, hk_text *text, int peer)
 {
-    hk_fate fate =
-        comm->watch.death.first_missed_call && comm->watch.death.rank == peer ? HK_DEAD : fate_of(comm, peer);
-    hk_text text = hk_failure_start(HOCKET_ERR_PEER_LOST);
+    hk_death death = hk_deaths_known(comm);
+    hk_fate fate = death.first_missed_call && death.rank == peer ? HK_DEAD : hk_losses_fate(comm, peer);
     hk_comm_blame(comm, peer);
-    hk_comm_name_rank(comm, &text, peer);
+    hk_comm_name_rank(comm, text, peer);
     if (fate == HK_UNREACHABLE)
-        explain_unreachable(comm, &text, peer);
+        explain_unreachable(comm, text, peer);
     else
-        hk_text_add(&text, fate == HK_DEAD ? " died, or exited without hocket_destroy,"
-                                           : " destroyed its communicator");
-    hk_text_add(&text, " while it was still needed for ");
-    return text;
-}
-
-void hk_losses_require(hocket_comm *comm, int peer, const char *need)
-{
-    if (comm->failed || fate_of(comm, peer) == HK_PRESENT)
-        return;
-    hk_text text = start_loss(comm, peer);
-    hk_text_add(&text, "%s", need);
-    hk_comm_fail(comm);
-}
-
-/* ---- Deaths that this rank does not wait on directly ---- */
-
-hk_death hk_losses_hear(hocket_comm *comm, hk_death told)
-{
-    hk_death *known = &comm->watch.death;
-    if (told.first_missed_call && told.rank >= 0 && told.rank < comm->size &&
-        (!known->first_missed_call || told.first_missed_call < known->first_missed_call))
-        *known = told;
-    for (int local = 0; local < comm->shm.size && !known->first_missed_call; local++)
-        if (hk_shm_fate(&comm->shm, local) == HK_DEAD)
-            *known = (hk_death){UINT64_MAX, hk_comm_neighbour(comm, local)};
-    HK_LIST_EACH(entry, &comm->tcp.links)
-        if (!known->first_missed_call && HK_ITEM(entry, hk_link, all)->fate == HK_DEAD)
-            *known = (hk_death){UINT64_MAX, HK_ITEM(entry, hk_link, all)->peer};
-    for (int local = 0; local < comm->shm.size && known->first_missed_call; local++)
-        known->first_missed_call =
-            hk_min(known->first_missed_call, atomic_load(&comm->shm.desks[local].calls_begun) + 1);
-    return *known;
+        hk_text_add(text, fate == HK_DEAD ? " died, or exited without hocket_destroy,"
+                                          : " destroyed its communicator");
+    hk_text_add(text, " while it was still needed for ");
 }
 
 static void fail_request(hocket_comm *comm, const hocket_request *request, int lost)
 {
-    hk_text text = start_loss(comm, lost);
+    hk_standing *standing = &comm->probes.standing;
+    const hk_trouble *trouble = &standing->trouble;
+    hk_answers_read_standing(comm, lost, standing);
+    if (trouble->status == HOCKET_ERR_DEADLOCK && hk_diagnosis_fail_for_past_cycle(comm, request))
+        return;
+    bool troubled = trouble->status && trouble->when > time(NULL) - TROUBLE_COUNTS_FOR_SECONDS;
+    int root = troubled && trouble->lost_process ? hk_diagnosis_rank_of(comm, trouble->lost_process) : -1;
+    root = root == comm->rank ? -1 : root;
+
+    hk_text text = hk_failure_start(HOCKET_ERR_PEER_LOST);
+    if (root >= 0) {
+        hk_comm_blame(comm, root);
+        hk_comm_name_rank(comm, &text, root);
+        hk_text_add(&text,
+                    " died or left, and a rank that needed it in another group has gone too, while still "
+                    "needed for ");
+    } else {
+        describe_loss(comm, &text, lost);
+    }
     hk_comm_name_call(&text, request);
     if (!hk_request_is_collective(request))
         hk_text_add(&text, " on rank %d", comm->rank);
+    if (troubled && root < 0)
+        hk_text_add(&text, AFTER_TROUBLE "%s", trouble->words);
     hk_comm_fail(comm);
 }
 
-/* The dead rank may have finished the collective in hand. Those that it waits for can tell, or ask further.
- */
+void hk_losses_require(hocket_comm *comm, int peer, hk_kind kind)
+{
+    if (!comm->failed && hk_losses_fate(comm, peer) != HK_PRESENT)
+        fail_request(comm, &(hocket_request){.call.kind = (uint8_t)kind, .comm = comm, .number = comm->calls},
+                     peer);
+}
+
+void hk_losses_leave_word(hocket_comm *comm)
+{
+    const hk_failure *failure = &comm->failure;
+    const char *cause = strstr(failure->text, AFTER_TROUBLE);
+    hk_trouble trouble = {.when = time(NULL), .status = failure->data.status};
+    hk_text_copy(trouble.words, sizeof trouble.words, cause ? cause + strlen(AFTER_TROUBLE) : failure->text);
+    if (trouble.status == HOCKET_ERR_PEER_LOST && !cause &&
+        (unsigned)failure->data.rank < (unsigned)comm->size)
+        trouble.lost_process = comm->peers[failure->data.rank].process;
+    hk_waits_note_trouble(&trouble);
+    hk_service_notify(comm->service, true);
+    comm->owes_word = true;
+}
+
+/* ---- Deaths that this rank does not wait on directly ---- */
+
+/* The dead rank may have finished the collective in hand. Start-up's own barrier has no call number. */
 static void look_for_missed_call(hocket_comm *comm)
 {
     const hocket_request *request = HK_ITEM(comm->collectives.next, hocket_request, queue);
-    hk_death death = hk_losses_hear(comm, (hk_death){0});
-    if (death.first_missed_call && request->number >= death.first_missed_call) {
-        fail_request(comm, request, (int)death.rank);
-    } else if (death.first_missed_call && !request->moved && !comm->line_moved &&
-               comm->watch.death_told_in != request->number) {
-        hk_rank_set awaited = {0};
-        hk_watch_awaited(comm, request, &awaited);
-        comm->watch.death_told_in = request->number;
-        for (int i = 0; i < awaited.count && !comm->failed; i++)
-            if (hk_comm_local_index(comm, awaited.ranks[i]) < 0)
-                hk_by_tcp_probe(comm, awaited.ranks[i]);
-    }
+    hk_death death = hk_deaths_known(comm);
+    if (comm->linked && death.first_missed_call && request->number >= death.first_missed_call)
+        fail_request(comm, request, death.rank);
 }
 
-/* A rank that cannot be reached has died or left. Those that had a link to it, or share its host, know which.
- */
-static void ask_about_unreachable(hocket_comm *comm, hk_rank_set *gone)
+/* A receive from any source hears of a departure only over a link, and large jobs cannot afford them all. The
+ * link to a dead rank shows whether it had sent anything first. */
+static void link_to_possible_senders(hocket_comm *comm)
 {
-    int count = 0;
-    for (int i = 0; i < gone->count; i++)
-        count += fate_of(comm, gone->ranks[i]) == HK_UNREACHABLE;
-    HK_LIST_EACH(entry, &comm->tcp.links)
-        if (count > comm->watch.unreachable_count && !comm->failed &&
-            HK_ITEM(entry, hk_link, all)->fate == HK_PRESENT)
-            hk_by_tcp_probe(comm, HK_ITEM(entry, hk_link, all)->peer);
-    comm->watch.unreachable_count = count;
-    hk_death death = comm->watch.death;
-    if (death.first_missed_call && fate_of(comm, (int)death.rank) == HK_UNREACHABLE)
-        comm->tcp.link_of[death.rank]->fate = HK_DEAD;
+    for (int peer = 0; comm->size <= HOCKET_MAX_HOST_RANKS && peer < comm->size && !comm->failed; peer++)
+        if (hk_comm_local_index(comm, peer) < 0)
+            hk_by_tcp_link(comm, peer);
+    hk_death death = hk_deaths_known(comm);
+    if (!death.first_missed_call || hk_comm_local_index(comm, death.rank) >= 0 || comm->failed)
+        return;
+    hk_link *link = hk_by_tcp_link(comm, death.rank);
+    if (link && link->fate == HK_UNREACHABLE)
+        link->fate = HK_DEAD;
 }
 
 /* ---- Ranks that a request waits on ---- */
@@ -133,7 +139,7 @@ static bool survey(hocket_comm *comm, hk_rank_set *gone)
     for (int local = 0; local < comm->shm.size; local++) {
         int peer = hk_comm_neighbour(comm, local);
         if ((all_matter || hk_rank_set_has(&awaited, peer) || hk_mail_unread(&comm->messages.mail, local)) &&
-            fate_of(comm, peer) != HK_PRESENT) {
+            hk_losses_fate(comm, peer) != HK_PRESENT) {
             hk_mail_forget(&comm->messages.mail, local);
             hk_rank_set_add(gone, peer);
         }
@@ -142,12 +148,8 @@ static bool survey(hocket_comm *comm, hk_rank_set *gone)
         hk_messages_drain(comm);
     if (!comm->spread)
         return gone->count;
-    /* A receive from any source would not hear of a death without a link. Large jobs cannot afford them all.
-     */
-    for (int peer = 0;
-         any_source && comm->size <= HOCKET_MAX_HOST_RANKS && peer < comm->size && !comm->failed; peer++)
-        if (hk_comm_local_index(comm, peer) < 0)
-            hk_by_tcp_link(comm, peer);
+    if (any_source)
+        link_to_possible_senders(comm);
     HK_LIST_EACH(entry, &comm->tcp.links) {
         hk_link *link = HK_ITEM(entry, hk_link, all);
         if (link->fate == HK_PRESENT || !(any_source || hk_rank_set_has(&awaited, link->peer)))
@@ -155,8 +157,6 @@ static bool survey(hocket_comm *comm, hk_rank_set *gone)
         hk_by_tcp_serve(comm, link, true);
         hk_rank_set_add(gone, link->peer);
     }
-    if (any_source)
-        ask_about_unreachable(comm, gone);
     return gone->count;
 }
 
@@ -171,7 +171,7 @@ static int lost_rank(hocket_comm *comm, const hocket_request *request, const hk_
     int left = -1;
     for (const int *peer = gone->ranks; peer < gone->ranks + gone->count; peer++) {
         bool needed = hk_rank_set_has(&awaited, *peer);
-        hk_fate fate = fate_of(comm, *peer);
+        hk_fate fate = hk_losses_fate(comm, *peer);
         if ((needed || all_needed) && fate == HK_DEAD)
             return *peer;
         if (needed && left < 0)
@@ -197,10 +197,10 @@ static void look_at_requests(hocket_comm *comm, hk_time now)
             continue;
         /* A rank that left because it failed gets a moment: for its notice to arrive by another way, and to
          * be the first to exit, which is whom launchers blame. */
-        if (fate_of(comm, lost) != HK_DEAD && !comm->watch.departure_seen)
-            comm->watch.departure_seen = now;
-        if (fate_of(comm, lost) != HK_DEAD &&
-            now - comm->watch.departure_seen < hk_earlier(HK_TICK, request->timeout / 4))
+        if (hk_losses_fate(comm, lost) != HK_DEAD && !comm->losses.departure_seen)
+            comm->losses.departure_seen = now;
+        if (hk_losses_fate(comm, lost) != HK_DEAD &&
+            now - comm->losses.departure_seen < hk_earlier(HK_TICK, request->timeout / 4))
             return;
         fail_request(comm, request, lost);
         return;
@@ -209,7 +209,10 @@ static void look_at_requests(hocket_comm *comm, hk_time now)
 
 void hk_losses_look(hocket_comm *comm, hk_time now)
 {
-    look_at_requests(comm, now);
+    if (comm->spread)
+        hk_deaths_spread(comm, now);
+    if (!comm->failed)
+        look_at_requests(comm, now);
     if (comm->spread && !comm->failed && !hk_shm_notice(&comm->shm) && !hk_list_empty(&comm->collectives))
         look_for_missed_call(comm);
 }

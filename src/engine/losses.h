@@ -2,14 +2,19 @@
 #ifndef HK_LOSSES_H
 #define HK_LOSSES_H
 
-#include "engine/watch.h"
+#include "engine/request.h"
 
+typedef struct hk_losses {
+    hk_time departure_seen;
+} hk_losses;
+
+/* Of a rank on another host, only a link tells. */
+hk_fate hk_losses_fate(hocket_comm *comm, int peer);
 void hk_losses_look(hocket_comm *comm, hk_time now);
-/* The same for one rank. `need` says what it is needed for. */
-void hk_losses_require(hocket_comm *comm, int peer, const char *need);
-
-/* Across hosts: looks for a death among this rank's links and neighbours, adds what a peer has told, and
- * returns all that is known. */
-hk_death hk_losses_hear(hocket_comm *comm, hk_death told);
+/* The same for a rank that the meeting of the last collective, of this kind, needs. */
+void hk_losses_require(hocket_comm *comm, int peer, hk_kind kind);
+/* Keeps the communicator's failure for the process, so that the peers in its other groups can name the cause
+ * if it goes on to exit. */
+void hk_losses_leave_word(hocket_comm *comm);
 
 #endif

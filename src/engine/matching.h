@@ -13,7 +13,8 @@ typedef enum hk_message_kind {
     /* The rest pass over TCP only, in place of what ranks of one host read from each other's desks. */
     HK_CREDIT,
     HK_PROBE,
-    HK_STATUS,
+    HK_BULLETIN,
+    HK_DEATH,
     HK_NOTICE,
     HK_GOODBYE,
 } hk_message_kind;

@@ -1,7 +1,7 @@
 #include "engine/progress.h"
 
+#include "engine/by_tcp.h"
 #include "engine/comm.h"
-#include "engine/losses.h"
 #include "engine/service.h"
 
 #include <sched.h>
@@ -122,6 +122,7 @@ static void drive(hocket_comm *comm, hocket_request *request, hk_time span)
     int spins = comm->crowded ? 0 : SPINS_A_ROUND;
     comm->drivers++;
     request->waiters++;
+    request->waiter = pthread_self();
     hk_recorder_await(&comm->recorder, request);
     hk_doorbell_disarm(&comm->shm, HK_BELL_SERVICE);
     for (unsigned round = 1; !request->done; round++) {
@@ -155,12 +156,25 @@ static void drive(hocket_comm *comm, hocket_request *request, hk_time span)
     request->polled_at = clock.start ? hk_now() : 0;
 }
 
+/* A program may exit as soon as a call fails. By then its peers, in every group, must know why. */
+__attribute__((cold)) static void deliver_word(hocket_comm *comm)
+{
+    comm->owes_word = false;
+    if (comm->closed)
+        return;
+    if (comm->spread)
+        hk_by_tcp_deliver(comm, HK_SECOND / 4);
+    hk_comm_unlock(comm);
+    hk_waits_settle();
+    hk_comm_lock(comm);
+}
+
 /* Ends a thread's visit, and leaves what is unfinished to the service thread. */
 static inline void leave(hocket_comm *comm, bool urgent)
 {
     comm->visited = true;
-    if (__builtin_expect(comm->failed != HOCKET_OK, 0) && comm->spread && !comm->closed)
-        hk_tcp_deliver_farewell(&comm->tcp, HK_SECOND / 4);
+    if (__builtin_expect(comm->owes_word, 0))
+        deliver_word(comm);
     if (has_callbacks_to_run(comm) && !comm->closed)
         hk_service_notify(comm->service, true);
     else if (!hk_list_empty(&comm->pending) && !comm->drivers)
@@ -192,6 +206,10 @@ static inline hocket_status submit(hocket_comm *comm, hocket_request *request)
         request->number = ++comm->calls;
         if (__builtin_expect(comm->in_blocking_collective, 0))
             return refuse_second_thread(comm, request);
+    }
+    if (!comm->in_callback) {
+        comm->answers.caller = pthread_self();
+        comm->answers.has_caller = true;
     }
     hk_recorder_start(&comm->recorder, request);
     comm->users += request->on_heap;
@@ -257,6 +275,7 @@ static void poll_briefly(hocket_comm *comm, hocket_request *request)
 {
     enum { ROUNDS = 8 };
     comm->polled = true;
+    request->waiter = pthread_self();
     hk_recorder_await(&comm->recorder, request);
     for (int round = 0; round < ROUNDS && !request->done && hk_progress(comm, 0); round++)
         continue;
@@ -328,11 +347,19 @@ hocket_status hk_fail_from_outside(hocket_comm *comm)
     return leave_with_status(comm);
 }
 
-hocket_status hk_status_from_outside(hocket_comm *comm, int peer, const char *need)
+hocket_status hk_status_from_outside(hocket_comm *comm)
+{
+    hk_comm_lock(comm);
+    comm->users++;
+    return leave_with_status(comm);
+}
+
+hocket_status hk_status_from_meeting(hocket_comm *comm, int peer)
 {
     hk_comm_lock(comm);
     comm->users++;
     if (peer >= 0)
-        hk_losses_require(comm, peer, need);
+        hk_losses_require(comm, peer, comm->meeting_kind);
+    hk_watch_look_from_meeting(comm, comm->meeting_kind);
     return leave_with_status(comm);
 }

@@ -18,10 +18,12 @@ hocket_status hk_await(hocket_request *request, hk_time span, int *done);
 /* Runs the callback at once if the request is done. Returns false if it already has one. */
 bool hk_set_callback(hocket_request *request, void (*callback)(void *, hocket_status), void *context);
 
-/* These two take the lock themselves, and run the callbacks that a failure makes due. */
+/* These take the lock themselves, and run the callbacks that a failure makes due. */
 /* As hk_comm_fail. */
 hocket_status hk_fail_from_outside(hocket_comm *comm);
-/* As hk_comm_status; and as hk_losses_require too, unless `peer` is negative. */
-hocket_status hk_status_from_outside(hocket_comm *comm, int peer, const char *need);
+/* As hk_comm_status. */
+hocket_status hk_status_from_outside(hocket_comm *comm);
+/* The same for a thread in the meeting of a split or an alloc, which needs `peer` unless that is negative. */
+hocket_status hk_status_from_meeting(hocket_comm *comm, int peer);
 
 #endif

@@ -8,6 +8,8 @@
 #include "engine/call.h"
 #include "transport/link.h"
 
+#include <pthread.h>
+
 typedef enum hk_transfer_state {
     /* In the outbox, with a letter to write. */
     HK_TO_ANNOUNCE,
@@ -54,6 +56,7 @@ struct hocket_request {
     bool on_heap, detached;
     bool moved, warned; /* for engine/watch.c */
     int waiters;
+    pthread_t waiter; /* the last thread to wait for it or poll it */
     hk_time timeout, since, polled_at;
     uint64_t number;
     hk_mark mark;

@@ -126,8 +126,11 @@ static hk_time serve(hk_service *service, hocket_comm *comm)
     }
     if (asked)
         hk_messages_drain(comm);
+    comm->watch.has_news |= asked && comm->watch.shows_stall; /* a rank that it waits for may have answered */
+    hk_answers_attend(comm);
     if (comm->spread)
         hk_by_tcp_attend(comm);
+    hk_time next = comm->spread && !comm->failed ? hk_deaths_spread(comm, hk_now()) : HK_FOREVER;
     bool polled = comm->polled, more = false;
     comm->polled = false;
     if (polled)
@@ -135,7 +138,6 @@ static hk_time serve(hk_service *service, hocket_comm *comm)
     else
         more = drive_for_a_turn(comm);
 
-    hk_time next = HK_FOREVER;
     if (!hk_list_empty(&comm->pending)) {
         hk_time now = hk_now();
         /* A driver may be held up, so nothing is judged late that has already arrived. */
@@ -143,7 +145,7 @@ static hk_time serve(hk_service *service, hocket_comm *comm)
             more |= hk_progress(comm, 0) && !comm->drivers;
             hk_watch_look(comm, now);
         }
-        next = comm->drivers ? (now / HK_TICK + 1) * HK_TICK : hk_watch_due(&comm->watch);
+        next = hk_earlier(next, comm->drivers ? (now / HK_TICK + 1) * HK_TICK : hk_watch_due(&comm->watch));
     } else if (comm->spread) {
         hk_comm_status(comm); /* passes a notice on */
     }
@@ -205,9 +207,11 @@ static void *run(void *argument)
         pthread_mutex_unlock(&registry);
 
         hk_time next = HK_FOREVER;
+        unsigned generation = hk_waits_generation();
         service->polled_count = 1;
         HK_LIST_EACH(link, &service->comms)
             next = hk_earlier(next, serve(service, HK_ITEM(link, hocket_comm, service_link)));
+        hk_waits_mark_served(generation);
         if (stopping)
             break;
         rest(service, next, &alert_until);

@@ -59,6 +59,5 @@ bool hk_doorbell_answer(hk_shm *shm)
     if (!atomic_load(&desk->asked))
         return false;
     atomic_store(&desk->asked, 0);
-    atomic_fetch_add(&desk->answers, 1);
     return true;
 }

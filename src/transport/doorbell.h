@@ -42,8 +42,8 @@ static inline void hk_doorbell_ring_step(hk_shm *shm, uint32_t step)
             hk_doorbell_wake(shm, peer, HK_BELL_ARMED);
 }
 
-/* Asks a peer's service thread to empty its mailboxes and to count up its `answers`, whatever that rank
- * is doing. A rank that does not is frozen. */
+/* Asks a peer's service thread to empty its mailboxes and to look at its desk, whatever that rank is
+ * doing. */
 void hk_doorbell_ask(hk_shm *shm, int peer);
 /* The service thread's side: true, once, after this rank was asked. */
 bool hk_doorbell_answer(hk_shm *shm);

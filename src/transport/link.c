@@ -5,6 +5,8 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -197,6 +199,20 @@ bool hk_link_delivered(const hk_link *link)
     int unacknowledged = 0;
     if (link->state != HK_LINK_OPEN)
         return link->state != HK_LINK_GREETING;
-    return link->shut &&
-           (ioctl(link->socket, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0 || link->error);
+    return link->error || (hk_list_empty(&link->queue) &&
+                           (ioctl(link->socket, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0));
+}
+
+bool hk_link_is_acknowledged(const hk_link *link)
+{
+    struct tcp_info info = {0};
+    socklen_t bytes = sizeof info;
+    if (link->state != HK_LINK_GREETING && link->state != HK_LINK_OPEN)
+        return false;
+    getsockopt(link->socket, IPPROTO_TCP, TCP_INFO, &info, &bytes);
+    /* An acknowledgement may be delayed, and a full window is probed rather than sent into. */
+    enum { DELAYED_ACK_MILLISECONDS = 50 };
+    bool overdue = info.tcpi_unacked && info.tcpi_last_ack_recv >= info.tcpi_last_data_sent &&
+                   info.tcpi_last_data_sent > DELAYED_ACK_MILLISECONDS;
+    return !info.tcpi_retransmits && !info.tcpi_probes && !overdue;
 }

@@ -84,5 +84,7 @@ void hk_link_cut(hk_link *link);
 void hk_link_close(hk_link *link, hk_fate fate, int error);
 /* Whether the peer's host has everything that was queued. */
 bool hk_link_delivered(const hk_link *link);
+/* Whether the peer's host takes what is sent, even if the process reads none of it. */
+bool hk_link_is_acknowledged(const hk_link *link);
 
 #endif

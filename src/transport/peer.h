@@ -14,6 +14,7 @@ typedef enum hk_fate {
 typedef struct hk_peer {
     uint64_t network; /* equal within one network namespace */
     uint64_t place;   /* equal where ranks may share memory */
+    uint64_t process; /* unlike the pid, it differs between containers */
     int32_t pid;
     char host[68];
     hk_endpoint endpoint;

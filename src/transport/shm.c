@@ -1,6 +1,7 @@
 #include "transport/shm.h"
 
 #include "base/types.h"
+#include "transport/board.h"
 #include "transport/doorbell.h"
 
 #include <errno.h>
@@ -16,8 +17,9 @@ void hk_shm_plan(hk_shm *shm, int rank, int size)
     shm->pair_stride = shm->pair_bytes + 3 * HK_LINE;
     shm->pairs_stride = hk_round_up(ranks * shm->pair_stride + HK_PAGE, HK_PAGE);
     shm->mail_stride = hk_round_up(HK_MAIL_POOL_BYTES + ranks * HK_MAILBOX_BYTES, HK_PAGE);
-    shm->total_bytes = sizeof(hk_shm_header) +
-                       ranks * (sizeof(hk_desk) + HK_SLOTS_STRIDE + shm->pairs_stride + shm->mail_stride);
+    shm->total_bytes =
+        sizeof(hk_shm_header) +
+        ranks * (sizeof(hk_desk) + HK_SLOTS_STRIDE + shm->pairs_stride + shm->mail_stride + HK_BOARDS_BYTES);
 }
 
 static void set_up_desk(hk_shm *shm, const hk_token *service)
@@ -31,7 +33,6 @@ static void set_up_desk(hk_shm *shm, const hk_token *service)
     pthread_mutexattr_destroy(&attributes);
 
     desk->service = *service;
-    atomic_store(&desk->stalled_on, -1);
 }
 
 hocket_status hk_shm_map(hk_shm *shm, int memory, int socket, const hk_token *service)
@@ -48,6 +49,7 @@ hocket_status hk_shm_map(hk_shm *shm, int memory, int socket, const hk_token *se
     shm->slots = (char *)(shm->desks + shm->size);
     shm->pairs = shm->slots + (size_t)shm->size * HK_SLOTS_STRIDE;
     shm->mail = shm->pairs + (size_t)shm->size * shm->pairs_stride;
+    shm->boards = shm->mail + (size_t)shm->size * shm->mail_stride;
     set_up_desk(shm, service);
     return HOCKET_OK;
 }

@@ -2,6 +2,7 @@
  * numbered within the host here.
  *
  *   header | a desk for each rank | slots for each rank | pair areas for each rank | mail for each rank
+ *   | boards for each rank
  *
  * Staged data goes through a slot if every peer reads the same bytes, and through a pair area if each
  * reads its own. A change of layout needs a new HK_EXCHANGE_VERSION, in rendezvous/greeting.h. */
@@ -25,7 +26,6 @@ enum {
     HK_PAIR_BUDGET = 4 << 20,
     HK_MAIL_POOL_BYTES = 2 << 20,
     HK_MAILBOX_BYTES = 1152,
-    HK_STALLED_CALL_BYTES = 192,
 };
 
 typedef struct hk_fingerprint {
@@ -56,17 +56,17 @@ typedef struct hk_desk {
     _Alignas(HK_APART) _Atomic uint32_t bell;
     _Atomic uint32_t wanted_step;
 
-    _Alignas(HK_APART) _Atomic uint32_t asked, answers;
+    _Alignas(HK_APART) _Atomic uint32_t asked;
+    _Atomic int64_t patience; /* not 0 while a probe is unanswered: see engine/answers.h */
     _Atomic uint32_t fate;
     pthread_mutex_t presence; /* robust, and held by the service thread: the kernel tells of its death */
 
     _Alignas(HK_APART) _Atomic uint8_t has_written_to[HOCKET_MAX_HOST_RANKS];
 
     /* The rest is read only at start-up, or to explain a failure. */
-    _Alignas(HK_APART) hk_token service; /* the socket that wakes this rank's service thread */
-    _Atomic int32_t stalled_on;          /* the rank that a blocked call has long been waiting for, or -1 */
-    _Atomic uint64_t calls_begun;        /* kept only if the communicator spans hosts */
-    char stalled_call[HK_STALLED_CALL_BYTES];
+    _Alignas(HK_APART) hk_token service;              /* the socket that wakes this rank's service thread */
+    _Atomic uint64_t calls_begun;                     /* kept only if the communicator spans hosts */
+    _Atomic uint8_t followers[HOCKET_MAX_HOST_RANKS]; /* who is to be woken when this rank answers */
     char remark[256]; /* the label of the current collective, or why it was refused */
     struct {
         uint64_t sent, expected;
@@ -76,13 +76,15 @@ typedef struct hk_desk {
 
 typedef struct hk_shm_header {
     _Alignas(HK_PAGE) _Atomic uint32_t failed; /* 1 + the first rank that put up a notice */
+    _Alignas(HK_APART) _Atomic uint64_t death; /* see engine/deaths.c */
+    _Atomic uint64_t verdict;
 } hk_shm_header;
 
 typedef struct hk_shm {
     int rank, size;
     hk_shm_header *header;
     hk_desk *desks;
-    char *slots, *pairs, *mail;
+    char *slots, *pairs, *mail, *boards;
     size_t pair_bytes, pair_stride, pairs_stride, mail_stride, total_bytes;
     int socket; /* this process's, to wake peers' service threads */
 } hk_shm;
@@ -105,6 +107,17 @@ static inline const hk_failure *hk_shm_notice(const hk_shm *shm)
 {
     uint32_t failed = atomic_load_explicit(&shm->header->failed, memory_order_acquire);
     return failed ? &shm->desks[(failed - 1) % (uint32_t)shm->size].notice : NULL;
+}
+
+/* Names the communicator that a shrink has made in place of this one. The first stands, and 0 is none. */
+static inline void hk_shm_put_up_verdict(hk_shm *shm, uint64_t verdict)
+{
+    atomic_compare_exchange_strong(&shm->header->verdict, &(uint64_t){0}, verdict);
+}
+
+static inline uint64_t hk_shm_verdict(const hk_shm *shm)
+{
+    return atomic_load(&shm->header->verdict);
 }
 
 static inline hk_post *hk_shm_post(const hk_shm *shm, int rank, uint32_t step)

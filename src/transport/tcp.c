@@ -13,7 +13,8 @@
 enum { MAGIC = 0x4c6b6368, CALL = 1, ACCEPTED, CROSSED };
 enum { MOST_ROUNDS = 8 }; /* over a peer's addresses, if they answer and then hang up */
 
-#define FIRST_PATIENCE (300 * HK_MILLISECOND) /* with one address of several; it doubles each round */
+#define FIRST_PATIENCE (300 * HK_MILLISECOND)    /* with one address of several; it doubles each round */
+#define GREETING_PATIENCE (200 * HK_MILLISECOND) /* for its answer, when leaving */
 #define REST (20 * HK_MILLISECOND)
 #define CALLERS_TIME (3 * HK_SECOND) /* to greet; a rank that takes longer calls again */
 
@@ -36,7 +37,7 @@ hocket_status hk_tcp_init(hk_tcp *tcp, int rank, int size, const hk_peer *peers,
     return hk_fail_errno("cannot allocate memory");
 }
 
-static void stop_listening(hk_tcp *tcp)
+void hk_tcp_stop_listening(hk_tcp *tcp)
 {
     if (tcp->listener >= 0)
         shutdown(tcp->listener, SHUT_RDWR);
@@ -49,7 +50,7 @@ void hk_tcp_close(hk_tcp *tcp)
 {
     if (!tcp->link_of)
         return;
-    stop_listening(tcp);
+    hk_tcp_stop_listening(tcp);
     HK_LIST_EACH(entry, &tcp->links) {
         hk_link *link = link_at(entry);
         hk_descriptor_close(&link->socket);
@@ -62,9 +63,15 @@ void hk_tcp_close(hk_tcp *tcp)
     tcp->link_of = NULL;
 }
 
+static void queue_notice(const hk_tcp *tcp, hk_link *link)
+{
+    if (!hk_link_queue_copy(link, tcp->notice, tcp->notice_payload))
+        hk_link_close(link, HK_UNREACHABLE, ENOMEM);
+}
+
 static void queue_farewell(const hk_tcp *tcp, hk_link *link)
 {
-    if (!hk_link_queue_copy(link, tcp->farewell, tcp->farewell_payload))
+    if (!hk_link_queue_copy(link, tcp->farewell, NULL))
         hk_link_close(link, HK_UNREACHABLE, ENOMEM);
     link->last_frame_queued = true;
 }
@@ -81,6 +88,8 @@ hocket_status hk_tcp_link(hk_tcp *tcp, int peer, hk_link **link)
     hk_list_init(&made->written);
     hk_list_append(&tcp->links, &made->all);
     tcp->link_count++;
+    if (tcp->interrupted)
+        queue_notice(tcp, made);
     if (tcp->leaving)
         queue_farewell(tcp, made);
     *link = tcp->link_of[peer] = made;
@@ -301,7 +310,7 @@ hocket_status hk_tcp_answer(hk_tcp *tcp)
             status = hear_caller(tcp, caller);
         } else if (hk_is_forbidden(errno) || (hk_is_shortage(errno) && !drop_a_caller(tcp))) {
             status = hk_fail_errno("cannot accept another rank's connection");
-            stop_listening(tcp);
+            hk_tcp_stop_listening(tcp);
         }
     }
     return status;
@@ -309,61 +318,46 @@ hocket_status hk_tcp_answer(hk_tcp *tcp)
 
 /* ---- Leaving ---- */
 
-void hk_tcp_leave(hk_tcp *tcp, hk_frame farewell, const void *payload)
+void hk_tcp_interrupt(hk_tcp *tcp, hk_frame notice, const void *payload)
+{
+    if (tcp->interrupted || tcp->leaving)
+        return;
+    tcp->interrupted = true;
+    tcp->notice = notice;
+    tcp->notice_payload = payload;
+    HK_LIST_EACH(entry, &tcp->links) {
+        hk_link_cut(link_at(entry));
+        queue_notice(tcp, link_at(entry));
+        hk_link_flush(link_at(entry));
+    }
+}
+
+void hk_tcp_leave(hk_tcp *tcp, hk_frame farewell)
 {
     if (tcp->leaving)
         return;
     tcp->leaving = true;
     tcp->farewell = farewell;
-    tcp->farewell_payload = payload;
     HK_LIST_EACH(entry, &tcp->links) {
-        hk_link_cut(link_at(entry));
+        if (!tcp->interrupted)
+            hk_link_cut(link_at(entry));
         queue_farewell(tcp, link_at(entry));
         hk_link_flush(link_at(entry));
     }
 }
 
-/* Unread input would turn the close into a reset, and could keep the peer from finishing its own farewell. */
-static bool wind_down(hk_tcp *tcp, hk_link *link)
+bool hk_tcp_is_done_with(const hk_tcp *tcp, hk_link *link, hk_time waited)
 {
-    if (link->state == HK_LINK_GREETING)
-        hear_answer(tcp, link, hk_now());
-    bool moved = hk_link_flush(link);
-    link->start = link->end = link->remaining = 0;
-    return hk_link_fill(link) || moved;
-}
-
-static void deliver(hk_tcp *tcp, hk_time span)
-{
-    for (hk_time start = hk_now(), now = start; now - start < span; now = hk_now()) {
-        bool delivered = true, moved = false;
-        HK_LIST_EACH(entry, &tcp->links) {
-            moved |= wind_down(tcp, link_at(entry));
-            /* A link that is still greeting has carried nothing, and its peer may be frozen. */
-            bool given_up = link_at(entry)->state == HK_LINK_GREETING && now - start > FIRST_PATIENCE;
-            delivered &= given_up || hk_link_delivered(link_at(entry));
-        }
-        if (delivered)
-            return;
-        /* No event says that all is acknowledged. */
-        struct timespec pause =
-            hk_to_timespec(hk_earlier(50 * HK_MICROSECOND + (now - start) / 8, 5 * HK_MILLISECOND));
-        if (!moved)
-            nanosleep(&pause, NULL);
+    if (link->state != HK_LINK_GREETING || waited < GREETING_PATIENCE)
+        return hk_link_delivered(link);
+    /* The peer may be frozen. If it wakes, it must find the farewell, and not a call that ended like a death.
+     */
+    if (tcp->leaving) {
+        link->state = HK_LINK_OPEN;
+        hk_link_flush(link);
+        hk_link_close(link, HK_UNREACHABLE, ETIMEDOUT);
     }
-}
-
-void hk_tcp_linger(hk_tcp *tcp, hk_time span)
-{
-    stop_listening(tcp);
-    deliver(tcp, span);
-}
-
-void hk_tcp_deliver_farewell(hk_tcp *tcp, hk_time span)
-{
-    if (!tcp->farewell_tried)
-        deliver(tcp, span);
-    tcp->farewell_tried = true;
+    return true;
 }
 
 /* ---- Polling ---- */
