@@ -119,6 +119,11 @@ void job_post(void)
     board->posts++;
 }
 
+int job_posts(void)
+{
+    return board->posts;
+}
+
 void job_await(int posts)
 {
     while (board->posts < posts)

@@ -96,8 +96,9 @@ void job_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* ---- Ordering ranks without the library ---- */
 
-void job_meet(void);              /* a barrier of all ranks */
-void job_post(void);              /* adds one to a counter that all ranks share */
+void job_meet(void); /* a barrier of all ranks */
+void job_post(void); /* adds one to a counter that all ranks share */
+int job_posts(void);
 void job_await(int posts);        /* waits until it reaches `posts` */
 void job_await_exit(int rank);    /* the rank stays a zombie until the job ends */
 void job_agree(const char *text); /* the n-th text of each rank must equal the n-th of any other */
