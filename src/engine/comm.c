@@ -69,27 +69,11 @@ void hk_comm_free(hocket_comm *comm)
     free(comm);
 }
 
-<<<<<<< Updated upstream
 static uint64_t count_completed(const hocket_comm *comm)
 {
     if (!hk_list_empty(&comm->collectives))
         return HK_ITEM(comm->collectives.next, hocket_request, queue)->number - 1;
     return comm->meeting_call ? comm->meeting_call - 1 : comm->calls;
-=======
-/* A job is often aborted because a rank is frozen, and a notice cannot pass through that one. So the rank
- * that aborts tells all others itself. In a job too large for that, each tells a few, near and far. */
-static void spread_abort(hocket_comm *comm)
-{
-    bool small = comm->size <= HOCKET_MAX_HOST_RANKS;
-    if (small && comm->failure.data.rank != comm->rank)
-        return;
-    for (int distance = 1; distance < comm->size; distance += small ? 1 : distance) {
-        int peer = (comm->rank + distance) % comm->size;
-        if (hk_comm_local_index(comm, peer) < 0)
-            hk_tcp_send_courier(&comm->tcp, peer);
-    }
-    *hk_last_failure() = comm->failure;
->>>>>>> Stashed changes
 }
 
 /* With this thread's last failure. Nothing moves afterwards, so the inner queues need no tidying. */
@@ -97,7 +81,6 @@ static hocket_status end_requests(hocket_comm *comm, bool tell_other_hosts)
 {
     comm->failure = *hk_last_failure();
     comm->failed = comm->failure.data.status;
-<<<<<<< Updated upstream
     comm->calls_completed = count_completed(comm);
     if (tell_other_hosts)
         hk_losses_leave_word(comm);
@@ -105,14 +88,6 @@ static hocket_status end_requests(hocket_comm *comm, bool tell_other_hosts)
         hk_by_tcp_put_up_notice(comm, &comm->failure);
     if (comm->watch.shows_stall)
         hk_watch_clear_stall(comm);
-=======
-    if (comm->spread) {
-        hk_by_tcp_leave(comm, tell_other_hosts ? &comm->failure : NULL);
-        if (tell_other_hosts && comm->failed == HOCKET_ERR_ABORTED)
-            spread_abort(comm);
-        hk_service_notify(comm->service, true);
-    }
->>>>>>> Stashed changes
     HK_LIST_EACH(link, &comm->pending)
         hk_request_finish(HK_ITEM(link, hocket_request, pending), comm->failed);
     if (tell_other_hosts)

@@ -346,7 +346,6 @@ void hk_tcp_leave(hk_tcp *tcp, hk_frame farewell)
     }
 }
 
-<<<<<<< Updated upstream
 bool hk_tcp_is_done_with(const hk_tcp *tcp, hk_link *link, hk_time waited)
 {
     if (link->state != HK_LINK_GREETING || waited < GREETING_PATIENCE)
@@ -359,67 +358,6 @@ bool hk_tcp_is_done_with(const hk_tcp *tcp, hk_link *link, hk_time waited)
         hk_link_close(link, HK_UNREACHABLE, ETIMEDOUT);
     }
     return true;
-=======
-void hk_tcp_send_courier(hk_tcp *tcp, int peer)
-{
-    hk_link *link;
-    if (hk_tcp_link(tcp, peer, &link) == HOCKET_OK)
-        link->courier = true;
-}
-
-/* Unread input would turn the close into a reset, and could keep the peer from finishing its own farewell. */
-static bool wind_down(hk_tcp *tcp, hk_link *link)
-{
-    if (link->courier && link->state < HK_LINK_OPEN && hk_tcp_connect(tcp, link))
-        hk_link_close(link, HK_UNREACHABLE, errno);
-    else if (link->state == HK_LINK_GREETING)
-        hear_answer(tcp, link, hk_now());
-    bool moved = hk_link_flush(link);
-    link->start = link->end = link->remaining = 0;
-    return hk_link_fill(link) || moved;
-}
-
-static bool needs_more_time(const hk_link *link, hk_time waited)
-{
-    /* A link that is not open has carried nothing, and its peer may be frozen. */
-    if (link->state == HK_LINK_GREETING || (link->courier && link->state < HK_LINK_OPEN))
-        return waited <= FIRST_PATIENCE;
-    return !hk_link_delivered(link);
-}
-
-static void deliver(hk_tcp *tcp, hk_time span)
-{
-    hk_failure before = *hk_last_failure();
-    for (hk_time start = hk_now(), now = start; now - start < span; now = hk_now()) {
-        bool delivered = true, moved = false;
-        hk_tcp_answer(tcp); /* the service thread cannot, and a peer may be waiting just like this */
-        HK_LIST_EACH(entry, &tcp->links) {
-            moved |= wind_down(tcp, link_at(entry));
-            delivered &= !needs_more_time(link_at(entry), now - start);
-        }
-        if (delivered)
-            break;
-        /* No event says that all is acknowledged. */
-        struct timespec pause =
-            hk_to_timespec(hk_earlier(50 * HK_MICROSECOND + (now - start) / 8, 5 * HK_MILLISECOND));
-        if (!moved)
-            nanosleep(&pause, NULL);
-    }
-    *hk_last_failure() = before;
-}
-
-void hk_tcp_linger(hk_tcp *tcp, hk_time span)
-{
-    stop_listening(tcp);
-    deliver(tcp, span);
-}
-
-void hk_tcp_deliver_farewell(hk_tcp *tcp, hk_time span)
-{
-    if (!tcp->farewell_tried)
-        deliver(tcp, span);
-    tcp->farewell_tried = true;
->>>>>>> Stashed changes
 }
 
 /* ---- Polling ---- */

@@ -46,7 +46,6 @@ hocket_status hk_tcp_connect(hk_tcp *tcp, hk_link *link);
 /* Takes new connections, and answers the greetings that have arrived. */
 hocket_status hk_tcp_answer(hk_tcp *tcp);
 
-<<<<<<< Updated upstream
 /* Cuts every link, and queues `notice`, whose payload must outlive `tcp`. */
 void hk_tcp_interrupt(hk_tcp *tcp, hk_frame notice, const void *payload);
 /* Cuts every link, unless that has been done, and queues `farewell`, which has no payload. */
@@ -54,19 +53,6 @@ void hk_tcp_leave(hk_tcp *tcp, hk_frame farewell);
 /* After either: whether there is no point in waiting longer for a link to deliver its queue. */
 bool hk_tcp_is_done_with(const hk_tcp *tcp, hk_link *link, hk_time waited);
 void hk_tcp_stop_listening(hk_tcp *tcp);
-=======
-/* Cuts every link, and queues `farewell`, whose payload must outlive `tcp`. */
-void hk_tcp_leave(hk_tcp *tcp, hk_frame farewell, const void *payload);
-/* After that: makes sure that `peer` gets the farewell, even if there is no link to it yet. */
-void hk_tcp_send_courier(hk_tcp *tcp, int peer);
-/* After that: sends what is left, for at most `span`. Closing earlier could lose data that was called sent.
- */
-void hk_tcp_linger(hk_tcp *tcp, hk_time span);
-
-/* The same without closing the door, and only once. A program may exit as soon as a call fails, and a link
- * that ended without the notice would make its peer blame this rank. */
-void hk_tcp_deliver_farewell(hk_tcp *tcp, hk_time span);
->>>>>>> Stashed changes
 
 static inline size_t hk_tcp_most_sockets(const hk_tcp *tcp)
 {
