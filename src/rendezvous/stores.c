@@ -1,10 +1,10 @@
 #include "rendezvous/stores.h"
 
 #include "base/error.h"
+#include "base/redact.h"
 #include "base/types.h"
 #include "rendezvous/store_kinds.h"
 
-#include <stdio.h>
 #include <string.h>
 
 static hocket_status open_pmix(const hk_store_request *request, const hk_store_address *address,
@@ -46,15 +46,8 @@ hocket_status hk_store_note_visit(hk_meeting_store *store, hocket_status status)
 hocket_status hk_store_refuse_address(hocket_status status, const hk_store_address *address, const char *why)
 {
     char shown[512];
-    const char *host = strrchr(address->text, '@'), *slashes = strstr(address->text, "://");
-    if (!host || strncasecmp(address->text, "file://", strlen("file://")) == 0)
-        hk_text_copy(shown, sizeof shown, address->text);
-    else
-        snprintf(shown, sizeof shown, "%.*s***%s",
-                 slashes && slashes < host ? (int)(slashes + 3 - address->text) : 0, address->text, host);
-    char *query = strchr(shown, '?'); /* where other clients of Redis take a password */
-    if (query)
-        query[1] = '\0';
+    hk_text redacted = hk_text_start(shown, sizeof shown);
+    hk_text_add_redacted(&redacted, "HOCKET_STORE", address->text);
     hk_text text = hk_failure_start(status);
     hk_text_add(&text, "%s is ", address->setting);
     hk_text_add_quoted(&text, shown);

@@ -53,6 +53,8 @@ class RedisStore(harness.KeysAndValues, harness.StoreTest):
             "redis://hunter2@{}/job",
             "rediss://:hunter2@{}/job",
             "redis://{}/job?password=hunter2",
+            "redis://{}/job?password=x@hunter2",
+            "redis://user:hunter2/job",
         ):
             answers.append(self.shell(address.format(self.place)).ask("open"))
         for answer in answers:
