@@ -76,6 +76,20 @@ static uint64_t count_completed(const hocket_comm *comm)
     return comm->meeting_call ? comm->meeting_call - 1 : comm->calls;
 }
 
+/* A job is often aborted because a rank is frozen, and a notice cannot pass through that one. So the rank
+ * that aborts tells all others itself. In a job too large for that, each tells a few, near and far. */
+static void spread_abort(hocket_comm *comm)
+{
+    bool small = comm->size <= HOCKET_MAX_HOST_RANKS;
+    if (small && comm->failure.data.rank != comm->rank)
+        return;
+    for (int distance = 1; distance < comm->size; distance += small ? 1 : distance) {
+        int peer = (comm->rank + distance) % comm->size;
+        if (hk_comm_local_index(comm, peer) < 0)
+            hk_tcp_send_courier(&comm->tcp, peer);
+    }
+}
+
 /* With this thread's last failure. Nothing moves afterwards, so the inner queues need no tidying. */
 static hocket_status end_requests(hocket_comm *comm, bool tell_other_hosts)
 {
@@ -86,6 +100,8 @@ static hocket_status end_requests(hocket_comm *comm, bool tell_other_hosts)
         hk_losses_leave_word(comm);
     if (tell_other_hosts && comm->spread)
         hk_by_tcp_put_up_notice(comm, &comm->failure);
+    if (tell_other_hosts && comm->spread && comm->failed == HOCKET_ERR_ABORTED)
+        spread_abort(comm);
     if (comm->watch.shows_stall)
         hk_watch_clear_stall(comm);
     HK_LIST_EACH(link, &comm->pending)

@@ -55,6 +55,7 @@ typedef struct hk_link {
 
     hk_list queue, written; /* outgoing frames; the owner takes its own from `written` */
     bool last_frame_queued, shut;
+    bool courier; /* the notice is worth dialling for */
 
     /* The payload of the last frame read goes to `destination`, or nowhere if that is NULL. */
     char *destination;

@@ -346,8 +346,32 @@ void hk_tcp_leave(hk_tcp *tcp, hk_frame farewell)
     }
 }
 
-bool hk_tcp_is_done_with(const hk_tcp *tcp, hk_link *link, hk_time waited)
+/* None of this can fail the communicator again, or replace the failure that the caller is about to read. */
+static void hurry_courier(hk_tcp *tcp, hk_link *link)
 {
+    hk_failure before = *hk_last_failure();
+    if (hk_tcp_connect(tcp, link))
+        hk_link_close(link, HK_UNREACHABLE, errno);
+    hk_tcp_answer(tcp); /* the peer may be waiting for this rank in just the same way */
+    *hk_last_failure() = before;
+}
+
+void hk_tcp_send_courier(hk_tcp *tcp, int peer)
+{
+    hk_failure before = *hk_last_failure();
+    hk_link *link;
+    if (hk_tcp_link(tcp, peer, &link))
+        *hk_last_failure() = before;
+    else
+        link->courier = true;
+}
+
+bool hk_tcp_is_done_with(hk_tcp *tcp, hk_link *link, hk_time waited)
+{
+    if (link->courier && link->state < HK_LINK_OPEN && waited < GREETING_PATIENCE) {
+        hurry_courier(tcp, link);
+        return false;
+    }
     if (link->state != HK_LINK_GREETING || waited < GREETING_PATIENCE)
         return hk_link_delivered(link);
     /* The peer may be frozen. If it wakes, it must find the farewell, and not a call that ended like a death.

@@ -48,10 +48,12 @@ hocket_status hk_tcp_answer(hk_tcp *tcp);
 
 /* Cuts every link, and queues `notice`, whose payload must outlive `tcp`. */
 void hk_tcp_interrupt(hk_tcp *tcp, hk_frame notice, const void *payload);
+/* After that: sees to it that `peer` gets the notice, even if there is no link to it yet. */
+void hk_tcp_send_courier(hk_tcp *tcp, int peer);
 /* Cuts every link, unless that has been done, and queues `farewell`, which has no payload. */
 void hk_tcp_leave(hk_tcp *tcp, hk_frame farewell);
 /* After either: whether there is no point in waiting longer for a link to deliver its queue. */
-bool hk_tcp_is_done_with(const hk_tcp *tcp, hk_link *link, hk_time waited);
+bool hk_tcp_is_done_with(hk_tcp *tcp, hk_link *link, hk_time waited);
 void hk_tcp_stop_listening(hk_tcp *tcp);
 
 static inline size_t hk_tcp_most_sockets(const hk_tcp *tcp)
