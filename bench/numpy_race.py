@@ -5,30 +5,48 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from statistics import median
 
+import hocket
 import numpy
 from mpi4py import MPI
-
-import hocket
 
 BATCH_SECONDS = 0.01
 
 
-def time_batch(allreduce: Callable[..., object], size: int, calls: int) -> float:
+@dataclass
+class Rival:
+    allreduce: Callable[..., object]
+    describe: Callable[[object], object] = lambda array: array
+
+
+def time_batch(rival: Rival, size: int, calls: int) -> float:
     """Microseconds a call on the slowest rank, with the input rewritten before each."""
     world = MPI.COMM_WORLD
     data, out = numpy.zeros(size // 4, numpy.float32), numpy.zeros(size // 4, numpy.float32)
-    rewrite, inputs = memoryview(data), [memoryview(data + turn + world.rank) for turn in (1, 2)]
+    rewrite, inputs = data.data, [(data + turn + world.rank).data for turn in (1, 2)]
+    allreduce, source, target = rival.allreduce, rival.describe(data), rival.describe(out)
     world.Barrier()
     start = time.perf_counter()
     for call in range(calls):
         rewrite[:] = inputs[call & 1]
-        allreduce(data, out)
+        allreduce(source, target)
     seconds = time.perf_counter() - start
     if not (out == sum(1 + (calls - 1) % 2 + rank for rank in range(world.size))).all():
         raise SystemExit(f"{allreduce} gave a wrong sum")
     return float(world.allreduce(seconds, MPI.MAX)) / calls * 1e6
+
+
+def race(theirs: Rival, ours: Rival, size: int, rounds: int) -> tuple[float, float, float]:
+    """The median of the paired ratios, and each side's median time."""
+    slower = max(time_batch(rival, size, 100) for rival in (theirs, ours))
+    calls = max(10, int(BATCH_SECONDS * 1e6 / slower))
+    times: tuple[list[float], list[float]] = [], []
+    for turn in range(rounds):
+        for which in (turn % 2, 1 - turn % 2):
+            times[which].append(time_batch((theirs, ours)[which], size, calls))
+    return median(their / our for their, our in zip(*times)), median(times[0]), median(times[1])
 
 
 def main() -> None:
@@ -41,18 +59,14 @@ def main() -> None:
 
     world = MPI.COMM_WORLD
     with hocket.init(world.rank, world.size, allgather=world.allgather) as comm:
-        rivals = [world.Allreduce, comm.allreduce]
+        # mpi4py takes bare arrays, or arrays with their type. The form that does better counts.
+        forms = [Rival(world.Allreduce), Rival(world.Allreduce, lambda array: (array, MPI.FLOAT))]
         lines = ["| Size | mpi4py's µs | hocket's µs | Ratio |", "| --- | ---: | ---: | ---: |"]
         for size in options.sizes:
-            slower = max(time_batch(rival, size, 100) for rival in rivals)
-            calls = max(10, int(BATCH_SECONDS * 1e6 / slower))
-            theirs: list[float] = []
-            ours: list[float] = []
-            for turn in range(options.rounds):
-                for which in (turn % 2, 1 - turn % 2):
-                    (theirs, ours)[which].append(time_batch(rivals[which], size, calls))
-            ratio = median(their / our for their, our in zip(theirs, ours))
-            lines.append(f"| {size} B | {median(theirs):.2f} | {median(ours):.2f} | {ratio:.2f} |")
+            ratio, theirs, ours = min(
+                race(form, Rival(comm.allreduce), size, options.rounds) for form in forms
+            )
+            lines.append(f"| {size} B | {theirs:.2f} | {ours:.2f} | {ratio:.2f} |")
     if world.rank == 0:
         print(MPI.get_vendor(), *lines, sep="\n")
 

@@ -1,8 +1,7 @@
 """Run with: hocket run -n 3 python examples/allreduce.py"""
 
-import numpy
-
 import hocket
+import numpy
 
 with hocket.init() as comm:
     values = numpy.array([1, comm.rank], dtype=numpy.float32)

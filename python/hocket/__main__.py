@@ -4,6 +4,8 @@ import os
 import signal
 import sys
 
+from hocket import _core
+
 NOT_BUILT = """\
 hocket: this package was built without the command, because hwloc's headers or pkg-config were missing.
 Install them (on Debian: apt-get install libhwloc-dev pkg-config), and then install the package again with
@@ -11,7 +13,8 @@ pip's --force-reinstall --no-cache-dir. The library itself works, under torchrun
 
 
 def main() -> None:
-    command = os.path.join(os.path.dirname(__file__), "bin", "hocket")
+    # An editable install keeps what was compiled apart from this file.
+    command = os.path.join(os.path.dirname(_core.__file__), "bin", "hocket")
     if not os.path.exists(command):
         print(NOT_BUILT, file=sys.stderr)
         sys.exit(2)

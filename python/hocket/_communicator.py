@@ -50,7 +50,7 @@ class Communicator(_core.Communicator):
 
     @contextmanager
     def _preparing(self, call: str) -> Iterator[None]:
-        """Tells the peers if this rank cannot go on to its collective, so that they pair with no later one."""
+        """Tells the peers if this rank cannot make its collective, lest they pair with a later one."""
         try:
             yield
         except BaseException as error:
@@ -62,7 +62,7 @@ class Communicator(_core.Communicator):
     def alloc_bytes(
         self, nbytes: int, *, timeout: float | None = None, label: str | None = None
     ) -> memoryview:
-        """Collective. Zeroed memory that peers on the host read directly. It lasts while anything views it."""
+        """Collective. Zeroed memory that peers on the host read directly. It lasts while it is viewed."""
         return memoryview(self._alloc(nbytes, timeout, label))
 
     def alloc(

@@ -169,7 +169,8 @@ static bool prepare_sides(call *self, PyObject *const given[])
     if ((reads && form->in == LISTED_PIECES && !read_pieces(self, &self->in, given)) ||
         (writes && form->out == LISTED_PIECES && !read_pieces(self, &self->out, given)))
         return false;
-    return self->kind != REDUCE_SCATTERV || self->out.count == self->in.counts[self->rank] ||
+    return self->kind != REDUCE_SCATTERV || !self->in.counts ||
+           self->out.count == self->in.counts[self->rank] ||
            refuse("out has %zu elements, but counts gives this rank %zu", self->out.count,
                   self->in.counts[self->rank]);
 }

@@ -95,6 +95,7 @@ static PyObject *start(communicator *self, call_kind kind, PyObject *const *valu
     }
 CALLS(DEFINE_METHODS)
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it joins string literals */
 #define SIGNATURE(parameters) "($self, /, " parameters "**options)\n--\n\n"
 #define LIST_METHODS(name, kind, parameters, summary)                                                   \
     {#name, AS_METHOD(run_##name), METH_FASTCALL | METH_KEYWORDS, #name SIGNATURE(parameters) summary}, \

@@ -36,11 +36,11 @@ PyObject *membership_adopt(PyTypeObject *type, hocket_status status, hocket_comm
     if (!comm)
         return Py_NewRef(Py_None);
     membership *member = malloc(sizeof *member);
-    communicator *self = (communicator *)(member ? PyType_GenericAlloc(type, 0) : PyErr_NoMemory());
+    communicator *self = member ? (communicator *)PyType_GenericAlloc(type, 0) : NULL;
     if (!self) {
         free(member);
         destroy(comm);
-        return NULL;
+        return PyErr_NoMemory();
     }
     *member = (membership){.previous = &all,
                            .next = all.next,

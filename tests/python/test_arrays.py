@@ -8,12 +8,11 @@ import random
 import tracemalloc
 import weakref
 
+import hocket
 import numpy as np
 import pytest
 from jobs import eventually, ranks
 from numpy.testing import assert_array_equal
-
-import hocket
 
 
 class OnlyDLPack:

@@ -2,12 +2,11 @@
 
 import itertools
 
+import hocket
 import numpy as np
 import pytest
 from jobs import ranks, run_group
 from numpy.testing import assert_array_equal
-
-import hocket
 
 UNWRITTEN = -7
 

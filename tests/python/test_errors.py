@@ -8,11 +8,10 @@ import re
 import signal
 import threading
 
+import hocket
 import numpy as np
 import pytest
 from jobs import FORK, ranks, run_group
-
-import hocket
 
 
 def floats(count):

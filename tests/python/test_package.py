@@ -7,10 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from jobs import launch
-
 import hocket
 from hocket import _core, _errors
+from jobs import launch
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PACKAGE = Path(hocket.__file__).parent
@@ -42,8 +41,8 @@ def test_the_command_passes_on_its_exit_code_and_ignores_no_signal():
 
 
 def test_a_package_without_the_command_says_what_to_install(tmp_path):
-    (tmp_path / "main.py").write_text((PACKAGE / "__main__.py").read_text())
-    result = subprocess.run([sys.executable, tmp_path / "main.py"], capture_output=True, text=True)
+    script = "import sys, hocket.__main__ as command; command._core.__file__ = sys.argv[1]; command.main()"
+    result = subprocess.run([sys.executable, "-c", script, tmp_path / "core"], capture_output=True, text=True)
     assert result.returncode == 2 and "libhwloc-dev" in result.stderr
 
 

@@ -9,11 +9,10 @@ import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import hocket
 import numpy as np
 import pytest
 from jobs import TIMEOUT, eventually, ranks
-
-import hocket
 
 
 @ranks(1)

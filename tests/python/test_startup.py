@@ -8,11 +8,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
+import hocket
 import numpy as np
 import pytest
 from jobs import FORK, TIMEOUT, ranks, run, run_group
-
-import hocket
 
 
 class FolderStore:

@@ -2,11 +2,10 @@
 
 import gc
 
+import hocket
 import pytest
 import torch
 from jobs import ranks
-
-import hocket
 
 
 @ranks(2)
