@@ -9,3 +9,7 @@ target_link_libraries(startup_hocket PRIVATE hocket)
 add_executable(startup_traffic EXCLUDE_FROM_ALL startup_traffic.c)
 target_link_libraries(startup_traffic PRIVATE hocket_internal)
 target_link_options(startup_traffic PRIVATE LINKER:--wrap=connect,--wrap=accept4,--wrap=send,--wrap=recv)
+
+# Loads two builds of the library itself.
+add_executable(versus EXCLUDE_FROM_ALL versus.c)
+target_link_libraries(versus PRIVATE ${CMAKE_DL_LIBS})

@@ -14,5 +14,6 @@ typedef struct command {
 extern const command run_command;
 extern const command bench_command;
 extern const command doctor_command;
+extern const command status_command;
 
 #endif

@@ -9,7 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static const command *const commands[] = {&run_command, &bench_command, &doctor_command, NULL};
+static const command *const commands[] = {&run_command, &bench_command, &doctor_command, &status_command,
+                                          NULL};
 
 static void print_overview(FILE *stream)
 {

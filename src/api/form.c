@@ -16,10 +16,8 @@ hocket_status hk_check_choices(const hk_settings *settings, char terms[HK_TERMS_
         return hk_fail(HOCKET_ERR_UNSUPPORTED,
                        "HOCKET_BACKEND is %s, but this version has only the native back end",
                        hk_backend_names[settings->backend]);
-    if (*settings->tuning || *settings->trace)
-        return hk_fail(HOCKET_ERR_UNSUPPORTED, "%s is set, but this version has no %s files",
-                       *settings->tuning ? "HOCKET_TUNING" : "HOCKET_TRACE",
-                       *settings->tuning ? "tuning" : "trace");
+    if (*settings->tuning)
+        return hk_fail(HOCKET_ERR_UNSUPPORTED, "HOCKET_TUNING is set, but this version has no tuning files");
     hk_tuning tuning = {0};
     hocket_status status = hk_forced_read(settings, &tuning);
     if (status)

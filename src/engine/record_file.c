@@ -149,6 +149,16 @@ static void pack(parcel *self, const hocket_comm *comm, const hocket_failure *fa
     self->error = ETIMEDOUT;
 }
 
+/* As one word that a shell takes as it is. */
+static void add_job_folder(hk_text *text, const char *top, const char *job_name)
+{
+    bool plain = !top[strspn(top, "/._-+0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")];
+    hk_text_add(text, "%s", plain ? "" : "'");
+    for (; *top; top++)
+        hk_text_add(text, *top == '\'' ? "'\\''" : "%c", *top);
+    hk_text_add(text, "/%s%s", job_name, plain ? "" : "'");
+}
+
 void hk_record_file_write(hocket_comm *comm, const hocket_failure *failure, const hk_record_folder *folder)
 {
     char job_name[sizeof(((parcel *)0)->job_name)], reason[128];
@@ -162,13 +172,14 @@ void hk_record_file_write(hocket_comm *comm, const hocket_failure *failure, cons
         pack(self, comm, failure);
         error = deliver_in_time(self);
     }
+    char place[1024];
+    hk_text text = hk_text_start(place, sizeof place);
+    add_job_folder(&text, folder->path, job_name);
     const char *status = hocket_status_name(failure->status);
     if (!error)
-        hk_log(HK_LOG_ERROR, comm->rank, "%s; to see the last calls, run: hocket status %s/%s", status,
-               folder->path, job_name);
+        hk_log(HK_LOG_ERROR, comm->rank, "%s; to see the last calls, run: hocket status %s", status, place);
     else if (error == ETIMEDOUT)
-        hk_log(HK_LOG_ERROR, comm->rank, "%s; the last calls are still being written to %s/%s", status,
-               folder->path, job_name);
+        hk_log(HK_LOG_ERROR, comm->rank, "%s; the last calls are still being written to %s", status, place);
     else
         hk_log(HK_LOG_ERROR, comm->rank, "%s; cannot save the last calls in %s (see HOCKET_RECORDS): %s",
                status, folder->path,

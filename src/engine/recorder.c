@@ -1,9 +1,11 @@
 #include "engine/recorder.h"
 
+#include "base/descriptor.h"
 #include "base/log.h"
 #include "engine/comm.h"
 #include "engine/record_file.h"
 #include "engine/record_memory.h"
+#include "engine/trace.h"
 #include "rendezvous/identity.h"
 
 #include <stdlib.h>
@@ -16,6 +18,7 @@ enum { MOST_FILES = 32 }; /* of one rank in one job */
 struct hk_recorder_job {
     atomic_int users, failures;
     hk_record_folder folder;
+    hk_trace *trace;
 };
 
 /* Reveals nothing of the digest. */
@@ -94,7 +97,8 @@ hocket_status hk_recorder_open_start_up(hk_recorder *self, const hk_settings *se
     hk_record_head *head = &self->record->head;
     hk_text_copy(head->name, sizeof head->name, config->group ? config->group : "");
     show(head, HK_RECORD_STARTING, "hocket_init");
-    return HOCKET_OK;
+    return *settings->trace ? hk_trace_open(settings->trace, settings->timeout, &self->job->trace)
+                            : HOCKET_OK;
 }
 
 void hk_recorder_set_rank(hk_recorder *self, int rank)
@@ -123,9 +127,44 @@ void hk_recorder_publish(hocket_comm *comm, const hk_recorder *parent, const cha
     self->job = parent->job;
     atomic_fetch_add(&self->job->users, 1);
     show(head, HK_RECORD_RUNNING, made_by);
+    self->trace = self->job->trace;
+    if (self->trace && first)
+        hk_trace_introduce(self->trace, head);
     if (comm->failed)
         hk_recorder_fail(comm, &comm->failure);
     hk_comm_unlock(comm);
+}
+
+static hk_trace_event event_for(const hk_recorder *self, const hocket_request *request, uint8_t parts)
+{
+    hk_trace_event event = {
+        .group = self->record->head.group, .thread = request->mark.thread, .parts = parts};
+    hk_recorder_describe(&event.call, request);
+    event.call.serial = request->mark.serial;
+    return event;
+}
+
+static void trace_start(hk_recorder *self, hocket_request *request)
+{
+    static _Thread_local struct {
+        int id;
+        unsigned fork_count;
+    } thread;
+    if (!thread.id || thread.fork_count != hk_fork_count) {
+        thread.id = gettid();
+        thread.fork_count = hk_fork_count;
+    }
+    request->mark.thread = thread.id;
+    hk_trace_event event = event_for(self, request, HK_EVENT_BEGINS);
+    request->mark.ticket = hk_trace_begin(self->trace, &event);
+}
+
+static void trace_end(hk_recorder *self, const hocket_request *request, hocket_status status)
+{
+    hk_trace_event event = event_for(self, request, HK_EVENT_ENDS);
+    event.call.ended = hk_now();
+    event.status = (uint8_t)status;
+    hk_trace_end(self->trace, request->mark.ticket, &event);
 }
 
 void hk_recorder_start_timed(hk_recorder *self, hocket_request *request)
@@ -135,12 +174,14 @@ void hk_recorder_start_timed(hk_recorder *self, hocket_request *request)
     hk_recorder_count(self, request);
     if (self->pinned < MOST_PINNED_UNAWAITED)
         hk_recorder_enter(self, request);
+    if (self->trace)
+        trace_start(self, request);
 }
 
 void hk_recorder_end_timed(hk_recorder *self, hocket_request *request, hocket_status status)
 {
-    (void)self;
-    (void)status;
+    if (self->trace)
+        trace_end(self, request, status);
     if (request->mark.entry)
         request->mark.entry->ended = hk_coarse_now();
 }
@@ -156,6 +197,8 @@ void hk_recorder_fail(hocket_comm *comm, const hk_failure *failure)
     head->blamed = failure->data.rank;
     hk_text_copy(head->failure, sizeof head->failure, failure->text);
     __atomic_store_n(&head->state, HK_RECORD_FAILED, __ATOMIC_RELEASE);
+    if (self->trace)
+        hk_trace_flush(self->trace);
     if (!*self->job->folder.path)
         return;
     int earlier = atomic_fetch_add(&self->job->failures, 1);
@@ -168,12 +211,17 @@ void hk_recorder_fail(hocket_comm *comm, const hk_failure *failure)
 void hk_recorder_close(hk_recorder *self)
 {
     __atomic_store_n(&self->record->head.state, HK_RECORD_HIDDEN, __ATOMIC_RELEASE);
+    if (self->trace)
+        hk_trace_flush(self->trace);
 }
 
 void hk_recorder_free(hk_recorder *self)
 {
     if (self->record)
         hk_record_memory_give_back(self->record, self->slot);
-    if (self->job && atomic_fetch_sub(&self->job->users, 1) == 1)
-        free(self->job);
+    if (!self->job || atomic_fetch_sub(&self->job->users, 1) > 1)
+        return;
+    if (self->job->trace)
+        hk_trace_close(self->job->trace);
+    free(self->job);
 }
