@@ -8,6 +8,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from statistics import geometric_mean, median
 from typing import Any
 
@@ -18,37 +19,57 @@ from torch import nn
 
 RANKS = 2
 SIZES = [1 << 10, 16 << 10, 256 << 10, 4 << 20, 64 << 20]
-Step = Callable[[], object]
 
 
-def timed(step: Step, calls: int) -> float:
-    """Seconds a call on the slower rank. One call first, untimed, brings the ranks together."""
+@dataclass
+class Step:
+    call: Callable[[], object]
+    rewrite: Callable[[], object] = lambda: None
+
+
+@dataclass
+class Result:
+    """Medians. Times are seconds a call."""
+
+    theirs: float
+    ours: float
+    ratio: float
+    ratio_with_rewrites: float
+
+
+def timed(step: Step, calls: int) -> list[float]:
+    """Seconds a call on the slower rank, without and with the rewrite. A first call is not timed."""
+    call, rewrite, clock, in_calls = step.call, step.rewrite, time.perf_counter, 0.0
     dist.barrier()
-    step()
-    start = time.perf_counter()
+    rewrite()
+    call()
+    start = clock()
     for _ in range(calls):
-        step()
-    elapsed = torch.tensor((time.perf_counter() - start) / calls, dtype=torch.float64)
-    dist.all_reduce(elapsed, dist.ReduceOp.MAX)
-    return elapsed.item()
+        rewrite()
+        before = clock()
+        call()
+        in_calls += clock() - before
+    times = torch.tensor([in_calls, clock() - start], dtype=torch.float64) / calls
+    dist.all_reduce(times, dist.ReduceOp.MAX)
+    return times.tolist()
 
 
-def race(theirs: Step, ours: Step, seconds: float) -> tuple[float, float, float]:
-    """Gives their time, ours, and the ratio of the two, from batches that take turns for about `seconds`."""
-    batch = seconds / 60
-    calls = [max(1, int(batch / timed(step, 2))) for step in (theirs, ours)]
-    rounds: list[tuple[float, float]] = []
-    spent = 0.0  # from times that both ranks share, so that they stop together
+def race(theirs: Step, ours: Step, seconds: float) -> Result:
+    """Batches take turns for about `seconds`. Ranks decide by times that they share, and so stay in step."""
+    steps = theirs, ours
+    calls = [max(1, int(seconds / 30 / min(timed(step, 1)[1] for _ in range(3)))) for step in steps]
+    rounds, spent = [], 0.0
     while spent < seconds or len(rounds) < 7:
         order = (0, 1) if len(rounds) % 2 else (1, 0)
-        times = {side: timed((theirs, ours)[side], calls[side]) for side in order}
-        rounds.append((times[0], times[1]))
-        spent += sum(times[side] * (calls[side] + 1) for side in order)
-    return median(a for a, _ in rounds), median(b for _, b in rounds), median(a / b for a, b in rounds)
+        times = {side: timed(steps[side], calls[side]) for side in order}
+        (their_call, their_whole), (our_call, our_whole) = times[0], times[1]
+        rounds.append((their_call, our_call, their_call / our_call, their_whole / our_whole))
+        spent += their_whole * (calls[0] + 1) + our_whole * (calls[1] + 1)
+    return Result(*map(median, zip(*rounds)))
 
 
 def collective(name: str, size: int, group: Any) -> tuple[Step, torch.Tensor]:
-    """A step that rewrites the input and makes the call, and its output. `size` is the larger buffer's."""
+    """Gives the step and its output. `size` is that of the larger buffer."""
     count, rank = size // 4, dist.get_rank()
     whole, other, piece = torch.zeros(count), torch.zeros(count), torch.zeros(count // RANKS)
     # PyTorch 2.14 has new names for two of these, and its old ones warn on every call.
@@ -65,14 +86,10 @@ def collective(name: str, size: int, group: Any) -> tuple[Step, torch.Tensor]:
     # A copy through NumPy's buffers costs a small call far less than Tensor.copy_ does.
     target, source = memoryview(input.numpy()), memoryview(fresh.numpy())
 
-    def step() -> None:
+    def rewrite() -> None:
         target[:] = source
-        call()
 
-    def receive_only() -> None:
-        call()
-
-    return (receive_only if name == "broadcast" and rank else step), output
+    return Step(call, rewrite), output
 
 
 def size_name(size: int) -> str:
@@ -89,7 +106,7 @@ def race_collectives(options: argparse.Namespace, gloo: Any, hocket: Any) -> Non
     report(
         "| | " + " | ".join(map(size_name, options.sizes)) + " |\n| --- |" + " ---: |" * len(options.sizes)
     )
-    ratios = []
+    results = []
     for name in (
         "all_reduce",
         "all_gather_into_tensor",
@@ -99,14 +116,18 @@ def race_collectives(options: argparse.Namespace, gloo: Any, hocket: Any) -> Non
     ):
         cells = []
         for size in options.sizes:
-            (theirs, expected), (ours, result) = collective(name, size, gloo), collective(name, size, hocket)
-            their_time, our_time, ratio = race(theirs, ours, options.seconds)
-            if not torch.equal(result, expected):
+            (theirs, expected), (ours, output) = collective(name, size, gloo), collective(name, size, hocket)
+            result = race(theirs, ours, options.seconds)
+            if not torch.equal(output, expected):
                 raise RuntimeError(f"{name} of {size} bytes: hocket and Gloo disagree")
-            ratios.append(ratio)
-            cells.append(f"{ratio:.1f} ({their_time * 1e6:,.0f} / {our_time * 1e6:,.1f})")
+            results.append(result)
+            cells.append(f"{result.ratio:.1f} ({result.theirs * 1e6:,.0f} / {result.ours * 1e6:,.0f})")
         report(f"| `{name}` | " + " | ".join(cells) + " |")
-    report(f"\nGeometric mean {geometric_mean(ratios):.1f}, lowest cell {min(ratios):.2f}.\n")
+    for what, ratios in (
+        ("The calls alone", [result.ratio for result in results]),
+        ("With the rewrites timed too", [result.ratio_with_rewrites for result in results]),
+    ):
+        report(f"\n{what}: geometric mean {geometric_mean(ratios):.1f}, lowest cell {min(ratios):.2f}.")
 
 
 def race_fake(options: argparse.Namespace, _: Any, hocket: Any) -> None:
@@ -114,10 +135,10 @@ def race_fake(options: argparse.Namespace, _: Any, hocket: Any) -> None:
 
     fake = dist.new_group(backend="fake")
     steps = [collective("all_reduce", 1 << 10, group)[0] for group in (fake, hocket)]
-    their_time, our_time, ratio = race(steps[0], steps[1], options.seconds)
+    result = race(steps[0], steps[1], options.seconds)
     report(
-        f"A 1 KiB all_reduce takes {1 / ratio:.2f} times as long as on the fake back end: "
-        f"{our_time * 1e6:.2f} µs against {their_time * 1e6:.2f}.\n"
+        f"\nA 1 KiB all_reduce takes {1 / result.ratio:.2f} times as long as on the fake back end: "
+        f"{result.ours * 1e6:.2f} µs against {result.theirs * 1e6:.2f}.\n"
     )
 
 
@@ -144,18 +165,18 @@ def training(kind: str, group: Any) -> tuple[Step, list[float]]:
         optimizer.step()
         losses.append(loss.item())
 
-    return step, losses
+    return Step(step), losses
 
 
 def race_training(options: argparse.Namespace, gloo: Any, hocket: Any) -> None:
     for kind in ("DDP", "FSDP2"):
         (theirs, expected), (ours, losses) = training(kind, gloo), training(kind, hocket)
-        their_time, our_time, ratio = race(theirs, ours, 8 * options.seconds)
+        result = race(theirs, ours, 8 * options.seconds)
         shared = min(len(losses), len(expected))
         torch.testing.assert_close(losses[:shared], expected[:shared], rtol=1e-4, atol=0)
         report(
-            f"A {kind} step is {ratio:.2f} times as fast as with Gloo: "
-            f"{our_time * 1e3:.1f} ms against {their_time * 1e3:.1f}."
+            f"A {kind} step is {result.ratio:.2f} times as fast as with Gloo: "
+            f"{result.ours * 1e3:.1f} ms against {result.theirs * 1e3:.1f}."
         )
 
 

@@ -40,7 +40,7 @@ def shipped_suite(backend: str) -> type[unittest.TestCase]:
     """Its tests name the back ends that they run on, so `backend` takes Gloo's place in the text."""
     from torch.testing._internal.common_distributed import DistTestCases
 
-    for feature in ("ddp", "subgroup", "plugin"):
+    for feature in ("gpu", "cuda", "ddp", "subgroup", "plugin"):
         DistTestCases.backend_feature[feature].add(backend)
     os.environ["BACKEND"] = backend
     spec: Any = importlib.util.find_spec(SHIPPED)
@@ -112,7 +112,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--backend", choices=["hocket", "gloo"], default="hocket")
     parser.add_argument("--checkout", type=Path, help="a checkout of PyTorch, at the installed release's tag")
     parser.add_argument("--results", type=Path, help="a JSON file; only tests that failed there run again")
-    parser.add_argument("--ranks", type=int, default=4, help="for test_distributed_spawn (default: 4)")
+    parser.add_argument("--ranks", type=int, default=8, help="for test_distributed_spawn (default: 8)")
     parser.add_argument("--limit", type=float, default=60, help="seconds for each test (default: 60)")
     parser.add_argument("-k", dest="word", default="", help="only tests whose name holds this")
     options = parser.parse_args()
@@ -138,6 +138,7 @@ def main() -> int:
     options = parse_arguments()
     del sys.argv[1:]  # PyTorch's test helpers read them
     os.environ.update(WORLD_SIZE=str(options.ranks), OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+    os.environ.setdefault("HOCKET_RECORDS", "off")  # some tests fail a job on purpose
     fork_instead_of_spawning()
     if options.backend == "hocket":
         importlib.import_module("hocket.torch")

@@ -20,7 +20,6 @@ from torch.nn.parallel import DistributedDataParallel
 from torch_job import both_shapes, die
 
 STEPS = 4
-torch.optim.SGD([torch.ones(1)])  # imports for seconds, which forked ranks then need not
 
 
 def network():

@@ -1,5 +1,6 @@
 """Calls in flight: their handles and futures, and who else may be listening."""
 
+import contextlib
 import gc
 import threading
 import time
@@ -10,8 +11,17 @@ import hocket
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_job import both_shapes, needs_backend_class
+
+seen = []  # each rank has its own
+
+
+class Listener(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        seen.append(str(function))
+        return function(*arguments, **keywords or {})
 
 
 @both_shapes
@@ -49,6 +59,17 @@ def test_a_dropped_work_still_ends_and_frees_its_tensors(job):
             time.sleep(0.005)
         while alive() is not None:
             time.sleep(0.005)
+
+    job.run(body, 2)
+
+
+def test_a_barrier_ends_the_calls_before_it(job):
+    def body(rank):
+        for _ in range(200):
+            strided = torch.ones(4, 2).t()
+            dist.all_reduce(strided, async_op=True)
+            dist.barrier()
+            assert strided[0, 0].item() == 2
 
     job.run(body, 2)
 
@@ -103,14 +124,54 @@ def test_a_second_thread_may_call_while_the_first_waits(job):
 
 
 @needs_backend_class
+@pytest.mark.parametrize("watched", [False, True])
+def test_every_method_by_each_name(job, watched):
+    def body(rank):
+        group, own, two = dist.group.WORLD, torch.tensor([rank + 1.0]), torch.tensor([rank, rank + 2.0])
+        gathered, summed, swapped = [1, 2], [1 + 4 * rank], [2 * rank, 2 * rank + 1]
+        cases = [
+            ("all_gather_single _allgather_base", lambda out: (out, own), gathered),
+            (
+                "all_gather_single_coalesced allgather_into_tensor_coalesced",
+                lambda out: ([out], [own]),
+                gathered,
+            ),
+            ("reduce_scatter_single _reduce_scatter_base", lambda out: (out, two), summed),
+            (
+                "reduce_scatter_single_coalesced reduce_scatter_tensor_coalesced",
+                lambda out: ([out], [two]),
+                summed,
+            ),
+            ("all_to_all_single alltoall_base", lambda out: (out, two, [], []), swapped),
+        ]
+        with Listener() if watched else contextlib.nullcontext():
+            for names, arguments, expected in cases:
+                for name in names.split():
+                    output = torch.empty(len(expected))
+                    work = getattr(group, name)(*arguments(output))
+                    while not work.is_completed():
+                        pass
+                    assert output.tolist() == expected
+            dist.gather_single(own, two if rank == 0 else None, dst=0)
+            assert rank or two.tolist() == [1, 2]
+
+    job.run(body, 2)
+
+
+@needs_backend_class
+def test_a_waited_call_leaves_the_list_for_compiled_graphs(job):
+    def body(rank):
+        listed = torch._C._distributed_c10d._get_work_registry_size
+        with functional.allow_inflight_collective_as_graph_input_ctx():
+            tensor = torch.ones(1)
+            work = dist.all_reduce(tensor, async_op=True)
+            assert listed() == 1 and work.wait() and listed() == 0
+
+    job.run(body, 2)
+
+
+@needs_backend_class
 def test_modes_hooks_and_the_profiler_see_calls(job):
-    seen = []
-
-    class Listener(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-            seen.append(str(function))
-            return function(*arguments, **keywords or {})
-
     def body(rank):
         tensor = torch.ones(2)
         with Listener():

@@ -16,7 +16,7 @@ from hocket.torch._release import RELEASE
 from hocket.torch._work import Work, this_thread
 
 AVAILABLE = RELEASE >= (2, 14)  # earlier releases do not let Python subclass a Backend
-_COMPLETE = RELEASE >= (2, 16)  # C++ forwards a Work's methods, and survives a split that gives None
+COMPLETE = RELEASE >= (2, 16)  # C++ forwards a Work's methods, and survives a split that gives None
 
 # A wrapper in C++, such as that of TORCH_DISTRIBUTED_DEBUG, does not keep the Python object alive.
 _open: set["Backend"] = set()
@@ -64,7 +64,7 @@ class Backend(c10d.Backend):
 
     def split(self, store: dist.Store, ranks: list[int], options: Any) -> "Backend | None":
         if self.calls.rank not in ranks:
-            return None if _COMPLETE else _closed_backend(options)
+            return None if COMPLETE else _closed_backend(options)
         members = [self.calls.members[rank] if self.calls.members else rank for rank in ranks]
         store = dist.PrefixStore(f"hocket/{options.group_name}/", store)
         comm = meet(store, ranks.index(self.calls.rank), len(ranks), seconds(options._timeout), members)
@@ -150,6 +150,6 @@ def forward_work_queries() -> None:
 
         return query
 
-    if not _COMPLETE:
+    if not COMPLETE:
         for name in ("is_completed", "is_success", "exception", "result", "_source_rank", "source_rank"):
             setattr(dist.Work, name, wrap(name))

@@ -70,11 +70,13 @@ class Buffers:
                 raise Refusal(f"tensors of {self.dtype} are not supported")
             self._code = _CARRIERS[first.element_size()]
             self.options["label"] = str(self.dtype)  # so that ranks still compare their types
+        if first.is_cpu:
+            return
         if self.device.type in ("cuda", "npu"):
             self._place = {"memory": self.device.type, "device": self.device.index}
             stream = getattr(torch, self.device.type).current_stream(self.device)
             self.options["stream"] = getattr(stream, f"{self.device.type}_stream")
-        elif self.device.type != "cpu":
+        else:
             raise Refusal(f"tensors on the device {self.device} are not supported")
 
     def _check(self, tensor: Tensor) -> None:
@@ -84,24 +86,26 @@ class Buffers:
             raise Refusal(f"the tensors must be on the same device, not {self.device} and {tensor.device}")
         if tensor.layout != torch.strided or tensor.is_nested:
             raise Refusal("only all_reduce takes a tensor that is not dense, and only a sparse COO one")
-        if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        if type(tensor) is not Tensor and type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
             raise Refusal(f"a {type(tensor).__name__} has no memory of its own; pass a plain tensor")
 
     def _span(self, tensor: Tensor) -> Span:
         return from_address(tensor.data_ptr(), tensor.numel(), self._code, tensor, **self._place)
 
-    def _spread(self, tensors: Sequence[Tensor]) -> tuple[Span, list[int]] | None:
+    def _spread(self, tensors: Sequence[Tensor], counts: list[int]) -> tuple[Span, list[int]] | None:
         """Separate tensors as pieces of one stretch of addresses, so that none is copied."""
         if not all(map(_is_packed, tensors)):
             return None
-        item = tensors[0].element_size()
-        filled = [tensor for tensor in tensors if tensor.numel()]
-        start = min((tensor.data_ptr() for tensor in filled), default=0)
-        end = max((tensor.data_ptr() + tensor.nbytes for tensor in filled), default=0)
-        if any((tensor.data_ptr() - start) % item for tensor in filled):
-            return None
-        offsets = [(tensor.data_ptr() - start) // item if tensor.numel() else 0 for tensor in tensors]
-        return from_address(start, (end - start) // item, self._code, filled, **self._place), offsets
+        addresses = [tensor.data_ptr() for tensor in tensors]
+        start = min(itertools.compress(addresses, counts), default=0)
+        item, extent, offsets = self.dtype.itemsize, 0, []
+        for address, count in zip(addresses, counts, strict=True):
+            offset, misaligned = divmod(address - start, item) if count else (0, 0)
+            if misaligned:
+                return None
+            offsets.append(offset)
+            extent = max(extent, offset + count)
+        return from_address(start, extent, self._code, tuple(tensors), **self._place), offsets
 
     def output(self, tensor: Tensor, *, read: bool = False) -> Span:
         """With `read`, the call works in place."""
@@ -128,7 +132,7 @@ class Buffers:
         for tensor in tensors:
             self._check(tensor)
         counts = [tensor.numel() for tensor in tensors]
-        if spread := self._spread(tensors):
+        if spread := self._spread(tensors, counts):
             pieces = sorted(piece for piece in zip(spread[1], counts, strict=True) if piece[1])
             if all(start + count <= after for (start, count), (after, _) in itertools.pairwise(pieces)):
                 self._outputs += tensors
@@ -145,7 +149,7 @@ class Buffers:
         for tensor in tensors:
             self._check(tensor)
         counts = [tensor.numel() for tensor in tensors]
-        spread = None if packed else self._spread(tensors)
+        spread = None if packed else self._spread(tensors, counts)
         if spread and not self._meets_output(tensors):
             return spread[0], counts, spread[1]
         staged = tensors[0].new_empty(sum(counts))

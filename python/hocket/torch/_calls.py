@@ -86,7 +86,7 @@ class Calls:
         timeout = options.timeout
         return self.timeout if timeout.days < 0 else seconds(timeout)
 
-    def _work(
+    def make_work(
         self,
         requests: list[hocket.Request],
         outputs: Sequence[Tensor],
@@ -116,7 +116,7 @@ class Calls:
                 buffers.options["label"] = f"{index + 1} of {len(steps)} {buffers.dtype}"
             requests.append(start(*arguments, timeout=timeout, **buffers.options))
         finish = [buffers.finish for _, _, buffers in steps if buffers.copies]
-        return self._work(requests, outputs, finish, options)
+        return self.make_work(requests, outputs, finish, options)
 
     def _each_rank(self, items: Sequence[Any], what: str = "tensors") -> Sequence[Any]:
         if len(items) != self.size:
@@ -148,7 +148,7 @@ class Calls:
         if factor is not None:
             raise Refusal("a sparse all_reduce supports only SUM and AVG")
         requests, finish = start_sparse_sum(self.comm, tensor, op, self._timeout(options))
-        return self._work(requests, tensors, [finish], options)
+        return self.make_work(requests, tensors, [finish], options)
 
     @_call
     def allreduce_coalesced(self, tensors: list[Tensor], options: Any) -> Work:
@@ -201,7 +201,7 @@ class Calls:
     def barrier(self, options: Any) -> Work:
         """Once it ends, so has every earlier collective, though nobody waited for it."""
         earlier = [work.settle for work in self._unfinished.copy()] if self._unfinished else []
-        return self._work([self.comm.ibarrier(timeout=self._timeout(options))], [], earlier, options)
+        return self.make_work([self.comm.ibarrier(timeout=self._timeout(options))], [], earlier, options)
 
     @_call
     def broadcast(self, tensors: list[Tensor], options: Any) -> Work:

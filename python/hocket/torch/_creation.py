@@ -56,9 +56,9 @@ def create(options: Any, backend_options: object) -> Any:
     if not alone:  # a group in return would replace the other back ends
         _backend.forward_work_queries()
         return backend
-    from hocket.torch._dispatching_group import DispatchingGroup
+    from hocket.torch._quick_group import QuickGroup
 
-    group = DispatchingGroup(store, backend, devices)
+    group = QuickGroup(store, backend, devices)
     if variables.get("device_id"):
         group.bound_device_id = variables["device_id"]
     return group

@@ -11,7 +11,7 @@ from torch.distributed.constants import default_pg_timeout
 from hocket.torch._calls import COLLECTIVES, FORMER_NAMES, TRANSFERS, Calls, seconds
 from hocket.torch._work import this_thread
 
-METHODS = {name: name for name in (*COLLECTIVES, *TRANSFERS)} | FORMER_NAMES
+_METHODS = {name: name for name in (*COLLECTIVES, *TRANSFERS)} | FORMER_NAMES
 
 
 def is_full_form(name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
@@ -28,6 +28,13 @@ def own_work(stand_in: Any) -> Any:
 
 class Common(dist.ProcessGroup):
     calls: Calls
+
+    # Through C++, each of these two would take longer than a small collective.
+    def rank(self) -> int:
+        return self.calls.rank
+
+    def size(self) -> int:
+        return self.calls.size
 
     def getBackendName(self) -> str:
         return "hocket"
@@ -89,7 +96,7 @@ class Group(Common):
 
 
 def _serve(name: str) -> Callable[..., Any]:
-    call = getattr(Calls, METHODS[name])
+    call = getattr(Calls, _METHODS[name])
 
     def serve(self: Group, *arguments: Any, **keywords: Any) -> Any:
         if "opts" in keywords:
@@ -102,5 +109,5 @@ def _serve(name: str) -> Callable[..., Any]:
     return serve
 
 
-for _name in METHODS:
+for _name in _METHODS:
     setattr(Group, _name, _serve(_name))
