@@ -95,12 +95,13 @@ static PyObject *start(communicator *self, call_kind kind, PyObject *const *valu
     }
 CALLS(DEFINE_METHODS)
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it joins string literals */
+/* NOLINTBEGIN(bugprone-macro-parentheses): these join string literals */
 #define SIGNATURE(parameters) "($self, /, " parameters "**options)\n--\n\n"
 #define LIST_METHODS(name, kind, parameters, summary)                                                   \
     {#name, AS_METHOD(run_##name), METH_FASTCALL | METH_KEYWORDS, #name SIGNATURE(parameters) summary}, \
         {"i" #name, AS_METHOD(start_##name), METH_FASTCALL | METH_KEYWORDS,                             \
          "i" #name SIGNATURE(parameters) "Starts " #name ", and returns its Request."},
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* ---- The communicator itself ---- */
 
@@ -181,12 +182,41 @@ static PyObject *get_closed(communicator *self, void *unused)
     return PyBool_FromLong(self->member->closed);
 }
 
+static PyObject *get_former_ranks(communicator *self, void *unused)
+{
+    (void)unused;
+    membership *member = self->member;
+    if (!membership_hold(member))
+        return NULL;
+    PyObject *ranks = PyList_New(hocket_former_rank(member->comm, 0) < 0 ? 0 : member->size);
+    for (int rank = 0; ranks && rank < PyList_Size(ranks); rank++) {
+        PyObject *former = PyLong_FromLong(hocket_former_rank(member->comm, rank));
+        if (!former || PyList_SetItem(ranks, rank, former) < 0)
+            Py_CLEAR(ranks);
+    }
+    membership_release(member);
+    return ranks;
+}
+
+static PyObject *get_calls_completed(communicator *self, void *unused)
+{
+    (void)unused;
+    if (!membership_hold(self->member))
+        return NULL;
+    uint64_t calls = hocket_calls_completed(self->member->comm);
+    membership_release(self->member);
+    return PyLong_FromUnsignedLongLong(calls);
+}
+
 static PyMethodDef methods[] = {
     {"_init", AS_METHOD(join_job), METH_CLASS | METH_VARARGS | METH_KEYWORDS, NULL},
     {"_alloc", AS_METHOD(allocation_new), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"split", AS_METHOD(join_part), METH_VARARGS | METH_KEYWORDS,
      "split($self, /, color, key=0, **choices)\n--\n\n"
      "Collective. Ranks of one colour form a communicator, ordered by key. None gives None."},
+    {"shrink", AS_METHOD(join_survivors), METH_VARARGS | METH_KEYWORDS,
+     "shrink($self, /, **choices)\n--\n\n"
+     "After a failure, makes a communicator of the ranks that call this by the deadline."},
     {"abort", AS_METHOD(abort_calls), METH_NOARGS, "Ends every call, on every rank, with AbortedError."},
     {"close", AS_METHOD(close_method), METH_NOARGS, "Leaves the group, without waiting for any peer's call."},
     {"check", AS_METHOD(check), METH_NOARGS, "Raises the communicator's failure, if it has one."},
@@ -200,6 +230,10 @@ static PyGetSetDef properties[] = {
     {.name = "rank", .get = (getter)get_rank, .doc = "This process's number, from 0."},
     {.name = "size", .get = (getter)get_size, .doc = "How many ranks there are."},
     {.name = "closed", .get = (getter)get_closed, .doc = "Whether close has been called."},
+    {.name = "former_ranks", .get = (getter)get_former_ranks, .doc = "After shrink, each rank's old number."},
+    {.name = "calls_completed",
+     .get = (getter)get_calls_completed,
+     .doc = "After shrink, how many collectives of the old communicator all survivors had completed."},
     {0}};
 
 PyType_Spec communicator_spec = {.name = "hocket._core.Communicator",

@@ -121,3 +121,22 @@ PyObject *join_part(communicator *parent, PyObject *values, PyObject *named)
     membership_release(member);
     return made;
 }
+
+PyObject *join_survivors(communicator *parent, PyObject *values, PyObject *named)
+{
+    static char *names[] = {CHOICE_NAMES};
+    membership *member = parent->member;
+    choices given = {0};
+    hocket_config config;
+    if (!PyArg_ParseTupleAndKeywords(values, named, "|$" CHOICE_FORMAT ":shrink", names,
+                                     CHOICE_PLACES(given)) ||
+        !read_choices(&given, &config) || !membership_hold(member))
+        return NULL;
+    hocket_comm *survivors = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    hocket_status status = hocket_shrink(member->comm, &config, &survivors);
+    PyEval_RestoreThread(thread);
+    PyObject *made = membership_adopt(Py_TYPE(&parent->base), status, survivors);
+    membership_release(member);
+    return made;
+}

@@ -140,6 +140,25 @@ def test_a_killed_rank_is_named(comm):
     assert request.done() and request.exception().ranks == (2,)
 
 
+@ranks(3, exit_codes={1: -signal.SIGKILL})
+def test_survivors_shrink_and_carry_on(comm):
+    assert comm.former_ranks == []
+    shared = comm.alloc(1)
+    shared[0] = comm.rank + 1
+    comm.barrier()
+    if comm.rank == 1:
+        comm.batch(recvs=[(floats(1), 0), (floats(1), 2)])
+        os.kill(os.getpid(), signal.SIGKILL)
+    comm.send(floats(1), 1)
+    with pytest.raises(hocket.PeerLostError):
+        comm.barrier()
+    with comm.shrink() as survivors:
+        comm.close()
+        assert (survivors.former_ranks, survivors.calls_completed) == ([0, 2], 2)
+        survivors.allreduce(shared)
+        assert shared == 4
+
+
 def test_a_late_rank_is_named():
     over = FORK.Event()
 
