@@ -26,6 +26,7 @@ def cluster():
         # Actors import the test modules, to find the functions that they are handed.
         patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
         patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("HOCKET_RECORDS", "off")
         context = ray.init(num_cpus=2, include_dashboard=False, object_store_memory=200 << 20)
         yield context.address_info["gcs_address"]
         ray.shutdown()

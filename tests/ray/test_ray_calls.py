@@ -242,6 +242,11 @@ def ones(count, *shape):
     return [np.ones(shape or 2) for _ in range(count)]
 
 
+def too_large_to_stage():
+    vast = np.lib.stride_tricks.as_strided(np.ones(1), (2**57,), (0,))
+    return vast, [vast] * SIZE
+
+
 BAD_CALLS = {
     "expected a NumPy array or a tensor, not list": lambda r: collective.allreduce([1, 2]),
     "op must be a ReduceOp, not 'sum'": lambda r: collective.allreduce(np.ones(2), op="sum"),
@@ -278,21 +283,22 @@ def test_bad_arguments_are_named_and_the_group_carries_on(local_group):
         lambda: collective.allreduce(np.ones(2, np.float32)),
         lambda: collective.allreduce_multidevice([np.ones(2, np.float16)] * 2),
         lambda: collective.allreduce_multidevice([]),
+        lambda: collective.reducescatter(*too_large_to_stage()),
     ],
-    ids=["more tensors", "one tensor", "another type", "refused"],
+    ids=["more tensors", "one tensor", "another type", "refused", "out of memory"],
 )
 def test_a_rank_that_differs_is_named(local_group, odd_call):
     def work(rank):
         if rank == 1:
             # After a refusal, the call below must not pair with the one that the others are in.
-            with contextlib.suppress(hocket.ArgumentError):
+            with contextlib.suppress(hocket.ArgumentError, MemoryError):
                 odd_call()
         collective.allreduce_multidevice([np.ones(2, np.float32), np.ones(2, np.float32)])
 
     errors = [failure(reply) for reply in start(local_group, work)]
     for error in errors[::2]:
         assert isinstance(error, hocket.MismatchError)
-        assert error.cause.ranks == (1,)
+        assert (error.cause.ranks, error.cause.call_number) == ((1,), 1)
         assert "rank 1 is the actor Worker" in str(error.cause)
 
 

@@ -93,6 +93,21 @@ def test_collective_nodes(actors):
     assert each(actors, open_groups) == [0] * 3
 
 
+def test_an_edge_and_a_fused_node_share_a_communicator(actors):
+    first, second = pair = actors[:2]
+    transport = Communicator(pair)
+    with InputNode() as factor:
+        features = first.run.bind(scaled, 0, factor).with_tensor_transport(transport)
+        weights = [first.run.bind(scaled, 1, factor), second.run.bind(torch.square, features)]
+        biases = [actor.run.bind(torch.tensor, factor) for actor in pair]
+        sums = nodes.allreduce.bind([weights, biases], transport=transport)
+        output = MultiOutputNode([node for own in sums for node in own])
+    with compiled(output) as execute:
+        for factor in (1.0, 3.0):
+            want = [(scaled(1, factor) + scaled(0, factor) ** 2).tolist(), 2 * factor]
+            assert [tensor.tolist() for tensor in execute(factor)] == want * 2
+
+
 def test_a_mismatch_in_a_node_names_the_actor_and_the_communicator_serves_again(actors):
     transport = Communicator(actors)
     for _ in range(2):

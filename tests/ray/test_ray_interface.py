@@ -99,6 +99,8 @@ def test_registering_as_a_back_end(actors):
     "path", sorted(Path(__file__).parents[2].glob("examples/ray_*.py")), ids=lambda path: path.name
 )
 def test_example(cluster, actors, path):
+    # The example is a job of its own, so this group of the same name must not be in its way.
+    ours.create_collective_group(actors, 3, [0, 1, 2])
     environment = {**os.environ, "RAY_ADDRESS": cluster}
     run = subprocess.run(
         [sys.executable, path], env=environment, capture_output=True, text=True, timeout=PATIENCE

@@ -71,10 +71,14 @@ def _reporting(
         try:
             try:
                 method(group, *arguments, **keywords)
-            except Refusal as refusal:
+            except hocket.Error:
+                raise
+            except Exception as problem:
                 if takes_number:  # or the peers would pair this call of theirs with the next one here
-                    group.communicator.refuse(str(refusal))
-                raise refusal.error(f"{method.__name__}: {refusal}") from None
+                    group.communicator.refuse(str(problem) or type(problem).__name__)
+                if isinstance(problem, Refusal):
+                    raise problem.error(f"{method.__name__}: {problem}") from None
+                raise
         except hocket.Error as error:
             group.name_members(error)
             raise

@@ -92,14 +92,15 @@ class Meeting:
             _cluster.sweep()
         own = _cluster.own_member()
         try:
-            with contextlib.ExitStack() as on_failure:
-                communicator = on_failure.enter_context(self._start(own))
-                members = communicator.allgather_object(own)
-                on_failure.pop_all()
+            with self._start(own) as first:
+                members = first.allgather_object(own)
+                # A fresh one, so that the call numbers in errors count the program's calls alone.
+                communicator = first.split(0, self.rank)
         except hocket.Error as error:
             explained = self._explain(error)
             _cluster.sweep(self.plan.folder)
             raise explained from None
+        assert communicator is not None
         return Group(self.plan.name, communicator, members)
 
     def _start(self, own: Member) -> hocket.Communicator:
