@@ -85,7 +85,7 @@ void hk_failure_set_errno(const char *format, ...)
                     (unsigned long long)limit.rlim_cur >> 10);
     if (cause == EAGAIN && strstr(format, "thread"))
         hk_text_add(&text, " (see ulimit -u, ulimit -v and the cgroup's pids.max)");
-    if (cause == ENOSYS || (cause == EPERM && prctl(PR_GET_SECCOMP) != 0))
+    if (cause == ENOSYS || ((cause == EPERM || cause == EACCES) && prctl(PR_GET_SECCOMP) != 0))
         hk_text_add(&text, " (a sandbox, such as a container's seccomp profile, may forbid the call)");
 }
 

@@ -1,6 +1,8 @@
 /* One turn of the exchange: poll all sockets, and serve those that are ready. */
 #include "rendezvous/exchange_parts.h"
 
+#include <errno.h>
+
 /* No turn takes this long unless the process was stopped, by Ctrl-Z or a debugger. */
 #define LONGEST_TURN HK_SECOND
 
@@ -47,9 +49,11 @@ static void poll_sockets(hk_exchange *exchange, hk_time until)
         watch(exchange, &count, door->tcp.socket, POLLIN, &door->tcp.ready);
     }
     struct timespec span = hk_to_timespec(hk_earlier(until - now, HK_TICK));
-    if (ppoll(exchange->polled, (nfds_t)count, &span, NULL) > 0)
-        for (int i = 0; i < count; i++)
-            *exchange->ready_flags[i] = exchange->polled[i].revents != 0;
+    int ready = ppoll(exchange->polled, (nfds_t)count, &span, NULL);
+    for (int i = 0; i < count && ready > 0; i++)
+        *exchange->ready_flags[i] = exchange->polled[i].revents != 0;
+    if (ready < 0 && errno != EINTR)
+        hk_exchange_fail(exchange, hk_fail_errno("cannot wait for the other ranks"));
 }
 
 /* All that may use the store. */
