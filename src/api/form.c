@@ -203,12 +203,12 @@ static void pass_on_failure(hocket_comm *comm, const hk_formation *self)
     hk_fail_from_outside(comm);
 }
 
-/* A barrier sees a rank that waits for a frozen one in its host's meeting as if it had skipped the call. The
- * errand soon knows better. */
-static hocket_status await_better_cause(const hk_formation *self)
+/* A barrier takes a rank that waits for a frozen one in its host's meeting for one that skipped the call, and
+ * a rank that left on hearing of another's failure for lost. The errand soon knows better. */
+static hocket_status await_better_cause(const hk_formation *self, hk_time span)
 {
     hk_failure own = *hk_last_failure();
-    for (hk_time start = hk_now(); hk_now() - start < HK_SECOND;) {
+    for (hk_time start = hk_now(); hk_now() - start < span;) {
         hocket_status status = self->errand.check(self->errand.check_context, -1);
         if (status)
             return self->known_as ? hk_failure_prefix("%s", INHERITED) : status;
@@ -237,7 +237,9 @@ hocket_status hk_form_barrier(hocket_comm *comm, const hk_formation *self)
     comm->answers.has_caller = false;
     atomic_store(&comm->shm.desks[comm->shm.rank].calls_begun, 0);
     hk_comm_unlock(comm);
-    return status == HOCKET_ERR_TIMEOUT ? await_better_cause(self) : status;
+    if (status == HOCKET_ERR_TIMEOUT || status == HOCKET_ERR_PEER_LOST)
+        return await_better_cause(self, status == HOCKET_ERR_TIMEOUT ? HK_SECOND : HK_SECOND / 2);
+    return status;
 }
 
 /* The caller never gets the new communicator, and so knows ranks only by their old numbers. */

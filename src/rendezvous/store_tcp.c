@@ -125,6 +125,15 @@ static hocket_status blame_server(const tcp_store *self, const char *words)
     return hk_failure_prefix("rank 0, which serves the store, %s; ", words);
 }
 
+static hocket_status check_room(const tcp_store *self)
+{
+    if (self->dialogue.answer.outcome != HK_STORE_FULL)
+        return HOCKET_OK;
+    hk_failure_set(HOCKET_ERR_SYSTEM, "%s has no room for another key, or cannot allocate memory",
+                   self->name);
+    return blame_server(self, "refused a request");
+}
+
 static hocket_status write_value(tcp_store *self, bool *written)
 {
     hocket_status status;
@@ -136,12 +145,7 @@ static hocket_status write_value(tcp_store *self, bool *written)
     if (status)
         return status == HOCKET_ERR_TIMEOUT ? blame_server(self, FROZEN) : status;
     *written = self->dialogue.answer.outcome == HK_STORE_YES;
-    if (self->dialogue.answer.outcome != HK_STORE_FULL)
-        return HOCKET_OK;
-    hk_failure_set(HOCKET_ERR_SYSTEM,
-                   "%s has no room for another key: it holds too many, or cannot allocate memory",
-                   self->name);
-    return blame_server(self, "refused a key");
+    return check_room(self);
 }
 
 static hocket_status set_value(hk_meeting_store *store, const char *key, const char *value)
@@ -166,7 +170,7 @@ static hocket_status get_value(hk_meeting_store *store, const char *key, char va
     hk_text_copy(value, HK_STORE_VALUE_BYTES, *found ? answer->value : "");
     if (status == HOCKET_ERR_TIMEOUT)
         return blame_server(self, FROZEN);
-    return hk_store_note_visit(store, status);
+    return hk_store_note_visit(store, status ? status : check_room(self));
 }
 
 static void remove_key(hk_meeting_store *store, const char *key)

@@ -35,6 +35,7 @@ struct hk_store_server {
     pthread_mutex_t table_lock;
     void *table;
     size_t key_count, most_keys;
+    bool out_of_memory;
 
     pthread_t thread;
     int listener, stop;
@@ -53,16 +54,20 @@ static int compare_keys(const void *a, const void *b)
 
 static pair *add_pair(hk_store_server *self, const char *key)
 {
-    pair *added = self->key_count < self->most_keys ? calloc(1, sizeof *added) : NULL;
-    if (!added)
+    if (self->key_count == self->most_keys)
         return NULL;
-    hk_text_copy(added->key, sizeof added->key, key);
-    if (!tsearch(added, &self->table, compare_keys)) {
-        free(added);
-        return NULL;
+    pair *added = calloc(1, sizeof *added);
+    if (added)
+        hk_text_copy(added->key, sizeof added->key, key);
+    if (added && tsearch(added, &self->table, compare_keys)) {
+        self->key_count++;
+        return added;
     }
-    self->key_count++;
-    return added;
+    /* A store that went on without the key would make its owner look absent. */
+    free(added);
+    self->out_of_memory = true;
+    shutdown(self->listener, SHUT_RDWR);
+    return NULL;
 }
 
 static uint8_t apply(hk_store_server *self, const hk_store_query *query, char value[HK_STORE_VALUE_BYTES])
@@ -89,7 +94,7 @@ static uint8_t apply(hk_store_server *self, const hk_store_query *query, char va
 void hk_store_server_answer(hk_store_server *server, const hk_store_query *query, hk_store_answer *answer)
 {
     pthread_mutex_lock(&server->table_lock);
-    answer->outcome = apply(server, query, answer->value);
+    answer->outcome = server->out_of_memory ? HK_STORE_FULL : apply(server, query, answer->value);
     pthread_mutex_unlock(&server->table_lock);
 }
 

@@ -65,6 +65,7 @@ void hk_shm_hold_presence(hk_shm *shm)
 {
     /* Nobody else can have it yet, and a plain lock would enter the lock order that sanitizers check. */
     (void)pthread_mutex_trylock(&shm->desks[shm->rank].presence);
+    atomic_store(&shm->desks[shm->rank].watched, 1);
 }
 
 void hk_shm_release_presence(hk_shm *shm)
@@ -81,7 +82,7 @@ hk_fate hk_shm_fate(hk_shm *shm, int peer)
 {
     hk_desk *desk = &shm->desks[peer];
     uint32_t present = HK_PRESENT;
-    if (peer != shm->rank && atomic_load(&desk->fate) == HK_PRESENT) {
+    if (peer != shm->rank && atomic_load(&desk->fate) == HK_PRESENT && atomic_load(&desk->watched)) {
         int result = pthread_mutex_trylock(&desk->presence);
         if (result == EOWNERDEAD)
             pthread_mutex_consistent(&desk->presence);

@@ -59,6 +59,7 @@ typedef struct hk_desk {
     _Alignas(HK_APART) _Atomic uint32_t asked;
     _Atomic int64_t patience; /* not 0 while a probe is unanswered: see engine/answers.h */
     _Atomic uint32_t fate;
+    _Atomic uint32_t watched; /* 0 until `presence` is held, so a rank that is slow to come is not dead */
     pthread_mutex_t presence; /* robust, and held by the service thread: the kernel tells of its death */
 
     _Alignas(HK_APART) _Atomic uint8_t has_written_to[HOCKET_MAX_HOST_RANKS];
