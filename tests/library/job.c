@@ -386,6 +386,7 @@ bool job_try(const job *plan)
     for (int rank = 0; rank < started; rank++)
         waitpid(board->pids[rank], NULL, 0);
     fine &= reap_orphans();
+    fine = fine && (!plan->judge || plan->judge());
     if (!fine)
         show_logs(logs, started);
 

@@ -52,6 +52,7 @@ typedef struct job {
     const char *hosts;             /* a placement, for a job that makes sense on no other */
     bool slow_across_hosts;
     void (*attend)(void); /* runs in the parent every few milliseconds, as long as the job does */
+    bool (*judge)(void);  /* runs there once all ranks have ended as they should */
 } job;
 
 /* Fails the current cmocka test if a rank fails, hangs or leaves a process behind. */

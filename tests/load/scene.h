@@ -7,6 +7,15 @@
 
 #include <stdatomic.h>
 
+enum { SHRINK_ROUNDS = 2 };
+
+typedef struct shrinking {
+    double began_at, ended_at; /* 0 if it never did */
+    hocket_status status;
+    uint32_t members;
+    uint64_t calls_completed;
+} shrinking;
+
 typedef struct scene {
     story plot;
     double within, began_at;
@@ -16,6 +25,12 @@ typedef struct scene {
     atomic_int finished;     /* survivors that have seen their failure, or the end of the work */
     atomic_bool released;    /* the parent has woken or killed the victim */
     double lateness[MOST_RANKS];
+
+    atomic_int recovered;     /* ranks that are through with shrinking */
+    atomic_bool all_released; /* only ranks that the others gave up are left, and they are woken or killed */
+    uint64_t calls_completed[MOST_RANKS];
+    shrinking shrinkings[SHRINK_ROUNDS][MOST_RANKS];
+    double all_failed_at, shrink_lateness; /* the parent's */
 } scene;
 
 /* In memory that all of them share. */
@@ -24,10 +39,12 @@ extern scene *the;
 /* ---- victim.c ---- */
 
 void victim_begins(int step, hocket_comm *world);
-/* Waits for a thread that may still use the communicator. */
-void victim_before_destroy(void);
+/* Waits for a thread that may still abort the communicator. */
+void victim_joins_aborter(void);
 /* Lets a fault that comes late still find the process. */
 void victim_ends(void);
+void second_victim_begins(void);
+void second_victim_awaits_fate(void);
 /* In the parent: once the survivors are through, wakes or kills a victim that is stalled. */
 void victim_attend(void);
 
@@ -38,5 +55,12 @@ void victim_attend(void);
 void verdict_on_failure(const job_rank *me, hocket_status status, int step, int victim);
 /* The first failure of each survivor must also come on time. */
 void verdict_on_time(const job_rank *me, hocket_status status, int step);
+
+/* ---- recovery.c ---- */
+
+/* Shrinks me->comm, on which this rank has completed that many collectives. */
+void recovery_play(job_rank *me, uint64_t calls_completed);
+/* In the parent, at the end. */
+bool recovery_judge(void);
 
 #endif

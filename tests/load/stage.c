@@ -50,11 +50,13 @@ static hocket_status work_in_a_part(const job_rank *me, int step, uint64_t dice,
     CHECK((status == HOCKET_OK) == (part != NULL));
     if (status)
         return status;
+    uint64_t done_on_parent = work_collectives_done + 1;
     work kind = (work)dice_below(&dice, WORK_COUNT);
     if ((status = work_do(part, kind, dice_seed(&dice)))) {
         judge_first_failure(me, status, step, victim);
         *judged = true;
     }
+    work_collectives_done = done_on_parent;
     CHECK_OK(hocket_destroy(part));
     return status;
 }
@@ -94,15 +96,16 @@ static hocket_status work_until_failure(job_rank *me)
 
 static void destroy_and_leave_nothing(job_rank *me, int descriptors, int threads)
 {
+    bool may_be_stopped = is_victim(me) || me->rank == the->plot.second_victim;
     double start = job_now();
     CHECK_OK(hocket_destroy(me->comm));
     me->comm = NULL;
-    CHECK(is_victim(me) || job_now() - start < PROMPT_SECONDS);
+    CHECK(may_be_stopped || job_now() - start < PROMPT_SECONDS);
     CHECK_EQUAL(count_descriptors(), descriptors);
     CHECK_EQUAL(library_mappings().count, 0);
     /* A thread that has been joined stays listed for a moment. */
     for (start = job_now(); count_threads() > threads; job_sleep(0.001))
-        CHECK(is_victim(me) || job_now() - start < PROMPT_SECONDS);
+        CHECK(may_be_stopped || job_now() - start < PROMPT_SECONDS);
 }
 
 static void play_rank(job_rank *me)
@@ -111,9 +114,17 @@ static void play_rank(job_rank *me)
     int descriptors = count_descriptors(), threads = count_threads();
     job_meet();
     hocket_status status = work_until_failure(me);
+    if (plot->sequel == SEQUEL_SHRINK) {
+        CHECK(status && me->comm);
+        victim_joins_aborter();
+        the->finished += !is_victim(me);
+        recovery_play(me, work_collectives_done);
+        destroy_and_leave_nothing(me, descriptors, threads);
+        return;
+    }
     if (is_victim(me)) {
         victim_begins(STEP_COUNT - 1, me->comm);
-        victim_before_destroy();
+        victim_joins_aborter();
         destroy_and_leave_nothing(me, descriptors, threads);
         victim_ends();
         return;
@@ -158,17 +169,23 @@ outcome stage_play(const story *plot, double within)
     snprintf(settings, sizeof settings, "HOCKET_LOG=off HOCKET_TIMEOUT=%g HOCKET_RANKS_PER_ROOT=%d %s %s",
              plot->timeout, plot->ranks_per_root, plot->scheduled ? "HOCKET_ALGORITHM=pairwise" : "", store);
     bool dies = plot->fault == FAULT_KILL || (story_stalls(plot) && !plot->wakes);
-    outcome result = {.fine = job_try(&(job){.size = plot->size,
-                                             .run = play_rank,
-                                             .settings = settings,
-                                             .no_init = true,
-                                             .killed = (uint64_t)dies << plot->victim,
-                                             .hosts = plot->hosts,
-                                             .attend = victim_attend})};
+    bool second_dies =
+        plot->second_fault == FAULT_KILL || (plot->second_fault == FAULT_FREEZE && !plot->wakes);
+    outcome result = {.fine =
+                          job_try(&(job){.size = plot->size,
+                                         .run = play_rank,
+                                         .settings = settings,
+                                         .no_init = true,
+                                         .killed = (uint64_t)dies << plot->victim |
+                                                   (uint64_t)second_dies << plot->second_victim,
+                                         .hosts = plot->hosts,
+                                         .attend = victim_attend,
+                                         .judge = plot->sequel == SEQUEL_SHRINK ? recovery_judge : NULL})};
 
     result.landed_in = the->landed_step < STEP_COUNT ? plot->steps[the->landed_step] : STEP_NOTHING;
     for (int rank = 0; rank < plot->size; rank++)
         result.lateness = fmax(result.lateness, the->lateness[rank]);
+    result.shrink_lateness = the->shrink_lateness;
     close(holder);
     munmap(the, sizeof *the);
     return result;

@@ -9,6 +9,7 @@ typedef struct outcome {
     int landed_in; /* the kind of step that the victim was in */
     /* The longest that a survivor's error came after it was due: after the fault, or else the deadline. */
     double lateness;
+    double shrink_lateness; /* likewise: after the last survivor joined, or else the deadline */
 } outcome;
 
 /* An error may come `within` seconds after it is due. What went wrong goes to stderr. */

@@ -14,7 +14,8 @@ typedef enum fault {
     FAULT_SKIP,  /* it runs on, but makes no more calls */
     FAULT_PAUSE, /* frozen, but for less than the timeout */
     FAULT_ABORT, /* another of its threads calls hocket_abort */
-    FAULT_COUNT
+    FAULT_COUNT,
+    FAULT_NONE
 } fault;
 
 /* What a step does, unless it is a `work`. */
@@ -25,6 +26,7 @@ typedef enum sequel {
     SEQUEL_STAY,    /* keep the communicator until all have seen the failure */
     SEQUEL_DESTROY, /* at once, as is the next */
     SEQUEL_EXIT,
+    SEQUEL_SHRINK,
     SEQUEL_COUNT
 } sequel;
 
@@ -43,12 +45,19 @@ typedef struct story {
     double delay; /* and this much later */
     bool wakes;   /* a victim that is frozen or idle goes on at last, instead of being killed */
     sequel sequel;
+
+    /* Only with a shrink. */
+    double thaw; /* if not 0, the victim wakes this long after the others have failed, and may be in time */
+    fault second_fault; /* a kill, a freeze, a pause or none; `wakes` applies to it too */
+    int second_victim;
+    double second_delay; /* from when it calls hocket_shrink */
 } story;
 
 extern const char *const FAULT_NAMES[FAULT_COUNT];
 const char *step_name(int kind);
 
-story story_of(uint64_t seed);
+/* `timeout` is for the trials that must wait for one. */
+story story_of(uint64_t seed, double timeout);
 void story_print(const story *plot);
 
 /* Whether only the deadline can tell the others. */

@@ -53,14 +53,18 @@ void verdict_on_failure(const job_rank *me, hocket_status status, int step, int 
 
     hocket_failure failure = last_failure();
     /* A failure that a part inherits while it forms counts ranks as the parent does. */
-    if (victim < 0 || error_says("in the parent communicator"))
+    if (error_says("in the parent communicator"))
         victim = plot->victim;
     CHECK_EQUAL(failure.rank, victim);
-    CHECK_EQUAL(failure.rank_count, 1);
-    check_error_names_rank(victim);
+    CHECK_EQUAL(failure.rank_count, victim >= 0);
+    if (victim >= 0)
+        check_error_names_rank(victim);
     if (never_joined(status, step))
         return;
     CHECK_STATUS(status, status_due());
+    /* All that the others know of it is that its store does not answer. */
+    if (step == 0 && error_says("which serves the store"))
+        return;
     CHECK_EQUAL(failure.pid, job_pid(plot->victim));
     check_error_has_number((unsigned long long)failure.pid);
     CHECK(*failure.host && *failure.call);

@@ -63,13 +63,20 @@ void victim_begins(int step, hocket_comm *world)
         the->landed_step = step;
     if (step == the->plot.aim)
         set_up_fault(world);
+    /* There is to be a failure to recover from. */
+    if (step == STEP_COUNT - 2 && the->plot.sequel == SEQUEL_SHRINK) {
+        victim_joins_aborter();
+        while (job_now() < the->fault_at + 0.01)
+            job_sleep(0.001);
+    }
     the->victim_step = step;
 }
 
-void victim_before_destroy(void)
+void victim_joins_aborter(void)
 {
     if (has_aborter)
         CHECK(pthread_join(aborter, NULL) == 0);
+    has_aborter = false;
 }
 
 void victim_ends(void)
@@ -79,12 +86,53 @@ void victim_ends(void)
         await_release();
 }
 
+void second_victim_begins(void)
+{
+    const story *plot = &the->plot;
+    double when = job_now() + plot->second_delay;
+    if (plot->second_fault == FAULT_PAUSE)
+        signal_at(SIGCONT, when + plot->timeout / 3);
+    signal_at(plot->second_fault == FAULT_KILL ? SIGKILL : SIGSTOP, when);
+}
+
+void second_victim_awaits_fate(void)
+{
+    const shrinking *first = &the->shrinkings[0][the->plot.second_victim];
+    /* A shrink that was quicker than the fault does not spare it. */
+    if (job_now() < first->began_at + the->plot.second_delay && !the->all_released)
+        raise(the->plot.second_fault == FAULT_KILL ? SIGKILL : SIGSTOP);
+    while (the->plot.second_fault == FAULT_KILL || !the->all_released)
+        job_sleep(0.01);
+}
+
+/* Called again and again, since a timer may be yet to stop the rank. */
+static void release(int rank)
+{
+    kill(job_pid(rank), the->plot.wakes ? SIGCONT : SIGKILL);
+}
+
+static bool all_others_have_recovered(void)
+{
+    const story *plot = &the->plot;
+    int others = plot->size - (plot->fault != FAULT_ABORT && !plot->thaw) -
+                 (plot->second_fault == FAULT_KILL || plot->second_fault == FAULT_FREEZE);
+    return the->recovered >= others;
+}
+
 void victim_attend(void)
 {
     const story *plot = &the->plot;
-    if (!story_stalls(plot) || the->finished < plot->size - 1 || !the->fault_at || job_now() < the->fault_at)
+    if (the->finished < plot->size - 1 || !the->fault_at || job_now() < the->fault_at)
         return;
-    the->released = true;
-    /* Again and again, since the timer may be yet to stop it. */
-    kill(job_pid(plot->victim), plot->wakes ? SIGCONT : SIGKILL);
+    if (!the->all_failed_at)
+        the->all_failed_at = job_now();
+    if (plot->sequel != SEQUEL_SHRINK || all_others_have_recovered())
+        the->all_released = true;
+    if (story_stalls(plot) &&
+        (plot->thaw ? job_now() >= the->all_failed_at + plot->thaw : the->all_released)) {
+        the->released = true;
+        release(plot->victim);
+    }
+    if (plot->second_fault == FAULT_FREEZE && the->all_released)
+        release(plot->second_victim);
 }

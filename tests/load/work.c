@@ -11,6 +11,8 @@
 const char *const WORK_NAMES[WORK_COUNT] = {
     "a small collective", "a large collective", "a burst", "hocket_alloc", "a batch", "a relay", "a funnel"};
 
+_Thread_local uint64_t work_collectives_done;
+
 enum { SHIFT_TAG, RELAY_TAG, BURST_TAG, BURST_TAGS = 5, FIRST_FUNNEL_TAG = BURST_TAG + BURST_TAGS };
 
 /* Past the size of a step, and of a send that may finish unmatched. */
@@ -32,6 +34,7 @@ static trial_plan some_collective(hocket_comm *comm, uint64_t *dice, size_t leas
 
 static void settle_trial(trial *attempt, hocket_status status)
 {
+    work_collectives_done += !status;
     (status ? trial_expect_any_output : trial_expect_result)(attempt);
 }
 
@@ -128,6 +131,7 @@ static hocket_status alloc_and_lend(hocket_comm *comm, uint64_t *dice)
 {
     pool shared = {.bytes = 8 * MOST_BYTES};
     hocket_status status = hocket_alloc(comm, shared.bytes, &shared.base, NULL);
+    work_collectives_done += !status;
     CHECK((status == HOCKET_OK) == (shared.base != NULL));
     trial_plan plan = some_collective(comm, dice, MOST_BYTES / 8, MOST_BYTES);
     plan.pool = &shared;

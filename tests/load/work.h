@@ -26,6 +26,9 @@ static inline bool work_needs_all(work kind)
     return kind <= WORK_ALLOC;
 }
 
+/* How many collectives the work of this thread has seen succeed. */
+extern _Thread_local uint64_t work_collectives_done;
+
 hocket_status work_do(hocket_comm *comm, work kind, uint64_t seed);
 /* WORK_BURST, with this many calls. A transfer counts as two. */
 hocket_status work_burst(hocket_comm *comm, int calls, uint64_t seed);
