@@ -8,7 +8,7 @@ MAKEFLAGS += --no-print-directory
 
 all: deps
 	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
-	@cmake --build $(BUILD) --parallel $(JOBS) --target hocket_cli example_allreduce footprint
+	@cmake --build $(BUILD) --parallel $(JOBS) --target hocket_cli example_allreduce example_recover footprint
 
 deps:
 	@scripts/deps.sh build

@@ -1,2 +1,4 @@
-add_executable(example_allreduce allreduce.c)
-target_link_libraries(example_allreduce PRIVATE hocket)
+foreach(example allreduce recover)
+  add_executable(example_${example} ${example}.c)
+  target_link_libraries(example_${example} PRIVATE hocket)
+endforeach()

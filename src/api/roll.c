@@ -4,6 +4,7 @@
 #include "engine/losses.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 _Static_assert(sizeof(hk_proposal) <= HK_LARGE_BOARD_BYTES, "a proposal fits on a board");
@@ -62,8 +63,10 @@ static hk_presence presence_of(hk_roll *self, int peer, hk_time now)
         return HK_GONE;
     if (hk_losses_fate(self->comm, peer) == HK_UNREACHABLE)
         return HK_OUT_OF_REACH;
-    return entry->card.state == HK_CARD_JOINED && now - entry->heard_at < entry->card.patience ? HK_JOINED
-                                                                                               : HK_ABSENT;
+    bool spent = self->comm->refused_attempts && entry->card.attempt <= self->comm->refused_attempts[peer];
+    return entry->card.state == HK_CARD_JOINED && !spent && now - entry->heard_at < entry->card.patience
+               ? HK_JOINED
+               : HK_ABSENT;
 }
 
 /* If every rank spoke to every other at once, a large job would run out of sockets. So the more ranks there
@@ -260,6 +263,15 @@ static bool has_seat(const hk_roll *self, size_t bytes)
     return found;
 }
 
+/* This rank may try again before the others have withdrawn the cards that were refused. */
+static void remember_refusal(hocket_comm *comm, const hk_proposal *proposal)
+{
+    if (!comm->refused_attempts)
+        comm->refused_attempts = calloc((size_t)comm->size, sizeof *comm->refused_attempts);
+    for (int i = 0; comm->refused_attempts && i < proposal->count; i++)
+        comm->refused_attempts[proposal->seats[i].rank] = proposal->seats[i].attempt;
+}
+
 bool hk_roll_find_proposal(hk_roll *self)
 {
     hocket_comm *comm = self->comm;
@@ -269,9 +281,13 @@ bool hk_roll_find_proposal(hk_roll *self)
             continue;
         self->entries[peer].proposal_version = version;
         self->proposer = peer;
-        if (has_seat(self, hk_bulletins_read(comm, peer, HK_TOPIC_PROPOSAL, &self->proposal,
-                                             sizeof self->proposal)))
-            return true;
+        size_t bytes =
+            hk_bulletins_read(comm, peer, HK_TOPIC_PROPOSAL, &self->proposal, sizeof self->proposal);
+        if (!has_seat(self, bytes))
+            continue;
+        if (self->proposal.refusal.data.status)
+            remember_refusal(comm, &self->proposal);
+        return true;
     }
     return false;
 }

@@ -65,6 +65,7 @@ void hk_comm_free(hocket_comm *comm)
     hk_layout_destroy(&comm->layout);
     free(comm->probes.sightings);
     free(comm->former_ranks);
+    free(comm->refused_attempts);
     free(comm->peers);
     free(comm);
 }

@@ -77,6 +77,7 @@ struct hocket_comm {
     uint64_t meeting_call;    /* a split or an alloc that has not returned, or 0 */
     hk_kind meeting_kind;
     unsigned aborts, shrink_attempts;
+    uint32_t *refused_attempts; /* by rank; NULL until a shrink has been refused */
     hk_list pending, collectives, callbacks;
     hk_recorder recorder;
     hk_heap heap;

@@ -37,25 +37,36 @@ void hk_deaths_hear(hocket_comm *comm, hk_death death)
         }
 }
 
-static int find_dead_rank(hocket_comm *comm, hk_time now)
+/* A rank that exited after a failure in another group told only those that can see its death. They get a head
+ * start, so that the error which spreads is one that gives the cause. */
+static void note_death(hocket_comm *comm, int peer, hk_time now)
+{
+    hk_deaths *self = &comm->deaths;
+    if (!self->first_seen)
+        self->first_seen = now;
+    hk_answers_read_standing(comm, peer, &comm->probes.standing);
+    if (!comm->probes.standing.trouble.status || now - self->first_seen >= LOOK_INTERVAL)
+        hk_deaths_hear(comm, (hk_death){NO_CALL_YET, peer});
+}
+
+static void look_for_deaths(hocket_comm *comm, hk_time now)
 {
     HK_LIST_EACH(entry, &comm->tcp.links)
         if (HK_ITEM(entry, hk_link, all)->fate == HK_DEAD)
-            return HK_ITEM(entry, hk_link, all)->peer;
+            note_death(comm, HK_ITEM(entry, hk_link, all)->peer, now);
     /* A neighbour that has yet to join looks dead. */
     if (!comm->linked || now - comm->deaths.looked < HK_TICK / 2)
-        return -1;
+        return;
     comm->deaths.looked = now;
     for (int local = 0; local < comm->shm.size; local++)
         if (hk_shm_fate(&comm->shm, local) == HK_DEAD)
-            return hk_comm_neighbour(comm, local);
-    return -1;
+            note_death(comm, hk_comm_neighbour(comm, local), now);
 }
 
 hk_time hk_deaths_spread(hocket_comm *comm, hk_time now)
 {
     if (!atomic_load(&comm->shm.header->death))
-        hk_deaths_hear(comm, (hk_death){NO_CALL_YET, find_dead_rank(comm, now)});
+        look_for_deaths(comm, now);
     uint64_t word = atomic_load(&comm->shm.header->death);
     if (word != comm->deaths.told) {
         hk_death death = unpack(comm, comm->deaths.told = word);
@@ -64,5 +75,6 @@ hk_time hk_deaths_spread(hocket_comm *comm, hk_time now)
         HK_LIST_EACH(entry, &comm->tcp.links)
             hk_by_tcp_tell(comm, HK_ITEM(entry, hk_link, all)->peer, frame, NULL);
     }
-    return word || comm->shm.size == 1 ? HK_FOREVER : (now / LOOK_INTERVAL + 1) * LOOK_INTERVAL;
+    bool nothing_to_find = word || (comm->shm.size == 1 && !comm->deaths.first_seen);
+    return nothing_to_find ? HK_FOREVER : (now / LOOK_INTERVAL + 1) * LOOK_INTERVAL;
 }

@@ -16,7 +16,7 @@ typedef struct hk_death {
 
 typedef struct hk_deaths {
     uint64_t told; /* what this rank last spread */
-    hk_time looked;
+    hk_time looked, first_seen;
 } hk_deaths;
 
 /* Of the deaths known on this host, the one that missed the earliest call. */

@@ -54,7 +54,10 @@ static void fail_request(hocket_comm *comm, const hocket_request *request, int l
     hk_standing *standing = &comm->probes.standing;
     const hk_trouble *trouble = &standing->trouble;
     hk_answers_read_standing(comm, lost, standing);
-    if (trouble->status == HOCKET_ERR_DEADLOCK && hk_diagnosis_fail_for_past_cycle(comm, request))
+    hk_trouble own;
+    hk_waits_last_trouble(&own);
+    if ((trouble->status == HOCKET_ERR_DEADLOCK || own.status == HOCKET_ERR_DEADLOCK) &&
+        hk_diagnosis_fail_for_past_cycle(comm, request))
         return;
     bool troubled = trouble->status && trouble->when > time(NULL) - TROUBLE_COUNTS_FOR_SECONDS;
     int root = troubled && trouble->lost_process ? hk_diagnosis_rank_of(comm, trouble->lost_process) : -1;

@@ -12,8 +12,8 @@ function(add_library_test name topic hosts)
 endfunction()
 
 set(topics_on_any_hosts
-  algorithms alloc arguments bindings collectives deadlines departures fork mismatch reductions requests resources
-  same_bits split threads transfers)
+  algorithms alloc arguments bindings chains collectives deadlines departures fork mismatch reductions requests
+  resources same_bits shrink split threads transfers)
 add_custom_target(library_tests)
 foreach(topic ${topics_on_any_hosts} endurance huge_counts links many_ranks names settings shortages startup)
   add_executable(library_${topic} test_${topic}.c)

@@ -124,9 +124,14 @@ int job_posts(void)
     return board->posts;
 }
 
+bool job_has_posts(int posts)
+{
+    return board->posts >= posts;
+}
+
 void job_await(int posts)
 {
-    while (board->posts < posts)
+    while (!job_has_posts(posts))
         job_sleep(0.001);
 }
 

@@ -100,7 +100,8 @@ void job_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void job_meet(void); /* a barrier of all ranks */
 void job_post(void); /* adds one to a counter that all ranks share */
 int job_posts(void);
-void job_await(int posts);        /* waits until it reaches `posts` */
+void job_await(int posts); /* waits until it reaches `posts` */
+bool job_has_posts(int posts);
 void job_await_exit(int rank);    /* the rank stays a zombie until the job ends */
 void job_agree(const char *text); /* the n-th text of each rank must equal the n-th of any other */
 pid_t job_pid(int rank);

@@ -53,7 +53,24 @@ static void a_full_host_does_everything(job_rank *me)
     CHECK_OK(hocket_destroy(row));
 }
 
+/* The list of survivors takes several frames. */
+static void many_hosts_recover(job_rank *me)
+{
+    job_meet();
+    if (me->rank == 0)
+        raise(SIGKILL);
+    CHECK_STATUS(hocket_barrier(me->comm, NULL), HOCKET_ERR_PEER_LOST);
+    hocket_comm *survivors;
+    CHECK_OK(hocket_shrink(me->comm, NULL, &survivors));
+    CHECK_OK(hocket_destroy(me->comm));
+    me->comm = survivors;
+    CHECK_EQUAL(hocket_size(survivors), --me->size);
+    CHECK_EQUAL(hocket_rank(survivors), --me->rank);
+    pass_round_a_ring(me);
+}
+
 static const struct CMUnitTest TESTS[] = {
+    JOB_TEST(many_hosts_recover, .size = 160, .hosts = "aabbccddee", .killed = 1),
     JOB_TEST(a_full_host_does_everything, .size = HOCKET_MAX_HOST_RANKS, .prepare = become_ordinary_user),
 };
 

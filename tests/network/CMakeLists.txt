@@ -1,7 +1,7 @@
 add_executable(network_rank rank.c)
 target_link_libraries(network_rank PRIVATE test_job)
 
-set(topics collectives addresses cut_links unreachable_root)
+set(topics collectives addresses cut_links recovery unreachable_root)
 if(HOCKET_SLOW_TESTS)
   list(APPEND topics poor_links)
 else()

@@ -111,6 +111,20 @@ class Network:
         }}\n"""
         run(inside(host, "nft", "-f", "-"), rules)
 
+    def reject(self, host):
+        """A firewall that answers for the host, as if nothing listened there, and lets nothing out."""
+        rules = """table inet wall {
+            chain arriving {
+                type filter hook input priority 0
+                iifname "eth0" meta l4proto tcp reject
+            }
+            chain leaving {
+                type filter hook output priority 0
+                oifname "eth0" meta l4proto tcp reject
+            }
+        }\n"""
+        run(inside(host, "nft", "-f", "-"), rules)
+
     def packets_dropped(self, host):
         entries = json.loads(run(inside(host, "nft", "--json", "list", "ruleset")))["nftables"]
         parts = [part for entry in entries if "rule" in entry for part in entry["rule"]["expr"]]

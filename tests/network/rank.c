@@ -2,7 +2,8 @@
  * error; a wrong result makes it exit with 1 instead.
  *
  *     network_rank check BYTES   every collective and a ring of sends, with pieces of up to BYTES
- *     network_rank loop ROUNDS   allreduces until one fails, saying "running" after the first */
+ *     network_rank loop ROUNDS   allreduces until one fails, saying "running" after the first
+ *     network_rank shrink ROUNDS the same, and then shrinks, checks the survivors and lists them */
 #include "library/failure.h"
 #include "library/message.h"
 #include "library/trial.h"
@@ -62,6 +63,22 @@ static hocket_status loop_until_failure(hocket_comm *comm, size_t rounds)
     return status;
 }
 
+static hocket_status loop_and_shrink(hocket_comm *comm, size_t rounds)
+{
+    hocket_comm *survivors;
+    CHECK(loop_until_failure(comm, rounds) != HOCKET_OK);
+    hocket_status status = hocket_shrink(comm, NULL, &survivors);
+    if (status != HOCKET_OK)
+        return status;
+    CHECK_OK(check_everything(survivors, 1000));
+    printf("OK -1");
+    for (int rank = 0; rank < hocket_size(survivors); rank++)
+        printf(" %d", hocket_former_rank(survivors, rank));
+    CHECK_OK(hocket_destroy(survivors));
+    CHECK_OK(hocket_destroy(comm));
+    exit(0);
+}
+
 int main(int argc, char **argv)
 {
     CHECK_EQUAL(argc, 3);
@@ -70,7 +87,9 @@ int main(int argc, char **argv)
     hocket_comm *comm = NULL;
     hocket_status status = hocket_init(NULL, &comm);
     if (status == HOCKET_OK)
-        status = (strcmp(argv[1], "loop") == 0 ? loop_until_failure : check_everything)(comm, amount);
+        status = (strcmp(argv[1], "loop") == 0     ? loop_until_failure
+                  : strcmp(argv[1], "shrink") == 0 ? loop_and_shrink
+                                                   : check_everything)(comm, amount);
     printf("%s %d %s\n", hocket_status_name(status), status == HOCKET_OK ? -1 : last_failure().rank,
            hocket_last_error());
     CHECK_OK(hocket_destroy(comm));

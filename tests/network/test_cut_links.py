@@ -20,7 +20,8 @@ class CutLinks(NetworkTest):
             self.assertIn(outcome.status, ("TIMEOUT", "PEER_LOST"), outcome)
             beyond = [rank for rank, other in enumerate(placement) if (other == lost) != (host == lost)]
             self.assertIn(outcome.culprit, beyond, outcomes)
-            self.check_says(outcome, f"rank {outcome.culprit}", "allreduce")
+            self.check_says(outcome, f"rank {outcome.culprit}", "allreduce", "is cut off")
+            self.assertRegex(outcome.error, r"link to it at 10\.[\d.]+:\d+.* from rank \d at 10\.[\d.]+:\d+")
 
     def test_a_host_with_one_rank(self):
         self.check_each_side_blames_the_other(BLOCKED, "c")
