@@ -220,8 +220,9 @@ static hocket_status await_proposal(shrinking *self)
             warn_of_absent(self, waited);
             self->warned = true;
         }
+        /* Each look reads every rank's card. */
         struct timespec pause =
-            hk_to_timespec(hk_earlier(100 * HK_MICROSECOND + (now - start) / 8, HK_TICK / 2));
+            hk_to_timespec(hk_earlier(self->old->size * 50 * HK_MICROSECOND + (now - start) / 4, HK_TICK / 2));
         nanosleep(&pause, NULL);
     }
 }
