@@ -7,6 +7,7 @@ add_executable(hocket_cli
   run/output.c run/merger.c run/placement.c
   doctor/command.c doctor/facts.c doctor/machine.c doctor/network.c doctor/vendors.c doctor/apart.c
   doctor/topology.c doctor/paths.c doctor/self_test.c doctor/advice.c doctor/print_text.c doctor/print_json.c
+  doctor/files.c
   status/command.c status/sources.c status/records.c status/groups.c status/tables.c status/grid.c
   status/as_json.c status/words.c ../src/engine/record.c ../src/engine/record_scan.c ../src/base/text.c
   bench/command.c bench/options.c bench/sweep.c bench/measure.c bench/collectives.c bench/buffers.c

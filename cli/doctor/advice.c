@@ -98,6 +98,22 @@ static void advise_on_job(doctor_report *report)
             "Install PMIx, and its headers before building hocket, or name another store in HOCKET_STORE.");
 }
 
+static void advise_on_files(doctor_report *report)
+{
+    const char *why_not = facts_find(&report->facts, "files", "trace")->detail;
+    if (why_not)
+        add(report, LEVEL_ERROR, "no_trace",
+            format_text("HOCKET_TRACE names %s, which cannot be written: %s",
+                        value_of(report, "settings", "HOCKET_TRACE"), why_not),
+            "Name a file in a folder that exists and is yours, or unset it. Until then, hocket_init fails.");
+    why_not = facts_find(&report->facts, "files", "records")->detail;
+    if (why_not)
+        add(report, LEVEL_WARNING, "no_records",
+            format_text("a job that fails cannot leave its last calls in %s: %s",
+                        value_of(report, "job", "records"), why_not),
+            "Set HOCKET_RECORDS to a folder that is yours, or to off.");
+}
+
 static void advise_on_cpus(doctor_report *report)
 {
     const fact_list *facts = &report->facts;
@@ -239,6 +255,7 @@ void advise(doctor_report *report)
         advise_on_fact(report, &report->facts.all[i]);
     advise_on_versions(report);
     advise_on_job(report);
+    advise_on_files(report);
     advise_on_cpus(report);
     advise_on_limits(report);
     advise_on_network(report);

@@ -22,6 +22,7 @@ static const struct {
     {"settings", "Settings"},
     {"unknown_settings", "Unknown settings, which are ignored"},
     {"job", "The job that a program started here would join"},
+    {"files", "Files that it would write"},
 };
 enum { KNOWN_TOPICS = sizeof topics / sizeof *topics };
 

@@ -39,8 +39,10 @@ static void print_fact(const hocket_fact *fact)
 {
     fputs("  ", stdout);
     print_column(fact->name, NAME_WIDTH);
-    bool hidden = strcmp(fact->topic, "unknown_settings") == 0;
-    print_plain(fact->value ? fact->value : hidden ? "value not shown" : "none");
+    const char *absent = strcmp(fact->topic, "unknown_settings") == 0 ? "value not shown"
+                         : strcmp(fact->topic, "settings") == 0       ? "not set"
+                                                                      : "none";
+    print_plain(fact->value ? fact->value : absent);
     print_aside(fact->source);
     print_aside(fact->detail);
     puts(fact->problem ? "  REFUSED" : "");

@@ -2,6 +2,7 @@
 #include "api/entry.h"
 #include "api/form.h"
 #include "base/redact.h"
+#include "engine/record_folder.h"
 #include "reduce/reduce.h"
 #include "rendezvous/identity.h"
 #include "rendezvous/stores.h"
@@ -27,6 +28,7 @@ typedef struct survey {
     void (*visit)(void *context, const hocket_fact *fact);
     void *context;
     hk_settings accepted, trial;
+    hk_record_folder records;
     bool identity_refused, store_refused;
     hk_failure callers_failure;
     char problem[sizeof(((hk_failure *)0)->text)];
@@ -226,6 +228,19 @@ static void tell_job(survey *self)
         tell_meeting_place(self, settings, &member);
 }
 
+static void tell_records(survey *self)
+{
+    char shown[WORDS_BYTES];
+    hk_text text = hk_text_start(shown, sizeof shown);
+    hocket_status status = hk_record_folder_choose(&self->records, self->accepted.records);
+    if (!status)
+        hk_text_add_redacted(&text, "HOCKET_RECORDS", self->records.path);
+    tell(self, (hocket_fact){.topic = "job",
+                             .name = "records",
+                             .value = *shown ? shown : NULL,
+                             .problem = problem_of(self, status)});
+}
+
 /* ---- What can carry it ---- */
 
 static void tell_addresses(const survey *self, const char *name, bool one_host)
@@ -304,6 +319,7 @@ hocket_status hocket_survey(void (*visit)(void *context, const hocket_fact *fact
         tell_setting(self, i);
     tell_unknown_names(self);
     tell_job(self);
+    tell_records(self);
     tell_addresses(self, "within_host", true);
     tell_addresses(self, "between_hosts", false);
     tell_parts(self);

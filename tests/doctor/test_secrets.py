@@ -42,6 +42,7 @@ class Secrets(DoctorTest):
             "HOCKET_INTERFACE": SECRET,
             "HOCKET_ALGORITHM": SECRET,
             "HOCKET_TRACE": f"/no/such/{SECRET}",
+            "HOCKET_RECORDS": f"/dev/null/{SECRET}",
             f"HOCKET_{SECRET}": "1",
             "HOCKET_" + "X" * 65 + SECRET: "1",
             "TORCHELASTIC_RUN_ID": SECRET,

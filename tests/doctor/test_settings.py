@@ -62,6 +62,23 @@ class Settings(DoctorTest):
         self.assertEqual(nearest, {"HOCKET_TIMOUT": "HOCKET_TIMEOUT", "hocket_log": "HOCKET_LOG"})
         self.assertEqual(self.stderr, "")
 
+    def test_places_to_write(self):
+        (self.folder / "file").touch()
+        report = self.report(env={"HOCKET_RECORDS": "to/be/made", "HOCKET_TRACE": "new.json"})
+        self.assertEqual(report.value("job", "records"), f"{self.folder.resolve()}/to/be/made")
+        self.assertEqual([report.value("files", name) for name in ("records", "trace")], ["writable"] * 2)
+        self.assertNotIn("files", self.report(env={"HOCKET_RECORDS": "off"})["facts"])
+        for records, trace, words in (
+            ("file", "no/new.json", "No such file"),
+            ("file/in", ".", "regular file"),
+        ):
+            report = self.report(env={"HOCKET_RECORDS": records, "HOCKET_TRACE": trace}, code=1)
+            self.assert_advice(
+                report, "no_records", "warning", f"{records}: Not a directory", "HOCKET_RECORDS"
+            )
+            self.assert_advice(report, "no_trace", "error", words, "hocket_init fails")
+        self.assertEqual([path.name for path in self.folder.iterdir()], ["file"])
+
     def test_no_timeout(self):
         report = self.report(env={"HOCKET_TIMEOUT": "Never"})
         self.assert_advice(report, "no_timeout", "note", "never", "Give a time")

@@ -5,7 +5,7 @@ import select
 import socket
 import subprocess
 
-from doctor import DoctorTest
+from doctor import SANITIZED, DoctorTest
 
 LOOPBACK = "ip link set lo up;"
 ETHERNET = """ip link add eth0 mtu 9000 type veth peer name far0; ip address add 10.1.0.2/24 dev eth0;
@@ -76,7 +76,7 @@ class Network(DoctorTest):
         self.assertTrue(select.select([server], [], [], 60)[0])
 
 
-class Cgroups(DoctorTest):
+class Mounts(DoctorTest):
     def under(self, quota, memory, tasks):
         """A stand-in for the cgroup files, in the layouts of both versions."""
         files = {"cpu.max": f"{quota} 100000", "memory.max": memory, "pids.max": tasks}
@@ -104,9 +104,16 @@ class Cgroups(DoctorTest):
             [report.value("limits", f"cgroup_{x}") for x in ("memory", "tasks")], ["unlimited"] * 2
         )
 
-    def test_without_proc_and_sys(self):
-        # The command finds its library through /proc, unless it is told where.
-        library = os.path.dirname(self.report().value("versions", "library_file"))
-        hidden = inside(LOOPBACK + "mount -t tmpfs none /sys; mount -t tmpfs none /proc;")
-        report = self.report(wrapper=hidden, machine={}, env={"LD_LIBRARY_PATH": library}, self_test=True)
-        self.assertNotIn("load", report["facts"]["system"])
+    def test_a_folder_that_is_read_only(self):
+        wrapper = inside("mkdir full; mount -t tmpfs -o ro none full;", ["--mount"])
+        report = self.report(wrapper=wrapper, env={"HOCKET_RECORDS": "full/records"})
+        self.assert_advice(report, "no_records", "warning", "Read-only file system", "HOCKET_RECORDS")
+
+    if not SANITIZED:  # they need /proc
+
+        def test_without_proc_and_sys(self):
+            # The command finds its library through /proc, unless it is told where.
+            library = os.path.dirname(self.report().value("versions", "library_file"))
+            hidden = inside(LOOPBACK + "mount -t tmpfs none /sys; mount -t tmpfs none /proc;")
+            report = self.report(wrapper=hidden, machine={}, env={"LD_LIBRARY_PATH": library}, self_test=True)
+            self.assertNotIn("load", report["facts"]["system"])
