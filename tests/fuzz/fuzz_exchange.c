@@ -123,7 +123,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     settings.size = 2 + input_byte(&moves) % (MOST_RANKS - 1);
     settings.rank = input_byte(&moves) % settings.size;
     settings.ranks_per_root = 1 + input_byte(&moves) % MOST_RANKS;
-    world_start((world_rules){take_turn, answer});
+    world_start((world_rules){.take_turn = take_turn, .answer = answer});
 
     hk_exchange *exchange;
     char *all = malloc((size_t)settings.size * RECORD_BYTES);

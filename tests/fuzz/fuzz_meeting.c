@@ -97,7 +97,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                           .memory_bytes = MEMORY_BYTES,
                           .attach = attach};
     meeting.member = input_byte(&moves) % meeting.count;
-    world_start((world_rules){take_turn, answer});
+    world_start((world_rules){.take_turn = take_turn, .answer = answer});
     hocket_status status = hk_meet(&meeting);
     check_no_memory_for_strangers();
     if (status)

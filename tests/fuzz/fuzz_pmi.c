@@ -39,7 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     answers = (fuzz_input){data, size};
     memset(&session, 0, sizeof session);
-    world_start((world_rules){take_turn, answer});
+    world_start((world_rules){.take_turn = take_turn, .answer = answer});
     hk_time deadline = hk_now() + HK_TICK;
     pmi_store store = {.wait = {.awaited = "the launcher", .deadline = &deadline},
                        .link = hk_network_dial(&(hk_address){0}, 1),

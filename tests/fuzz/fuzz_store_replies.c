@@ -98,7 +98,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static hk_settings settings = {.rank = 1, .size = 2};
     script = (fuzz_input){data, size};
     kind = input_byte(&script);
-    world_start((world_rules){take_turn, answer});
+    world_start((world_rules){.take_turn = take_turn, .answer = answer});
     hk_meeting_store *store;
     hk_store_request request = {&settings, &(hocket_config)HOCKET_CONFIG_INIT, NULL, hk_now() + TIMEOUT};
     REQUIRE(!open_store(&request, &settings, &store) && store);

@@ -251,6 +251,8 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 int __wrap_nanosleep(const struct timespec *span, struct timespec *rest)
 {
     (void)rest;
+    if (clock_is_ours && rules.take_turn_in_sleep)
+        rules.take_turn_in_sleep();
     now += span->tv_sec * HK_SECOND + span->tv_nsec;
     return 0;
 }

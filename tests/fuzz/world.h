@@ -15,6 +15,7 @@ typedef struct world_rules {
     /* Gets the far end of each connection that the library makes, and returns whether it is accepted. With
      * NULL, none is. */
     bool (*answer)(int end, const struct sockaddr *address);
+    void (*take_turn_in_sleep)(void); /* or NULL */
 } world_rules;
 
 void world_start(world_rules rules);
