@@ -44,7 +44,8 @@ bool hk_record_copy(const hk_record *live, hk_record *copy)
     /* Before the calls: one seen unfinished has then lasted until this time at least. */
     int64_t taken = read_clock(CLOCK_MONOTONIC), taken_utc = read_clock(CLOCK_REALTIME);
     uint64_t group = __atomic_load_n(&live->head.group, __ATOMIC_ACQUIRE);
-    for (int i = 0; i < HK_RECORD_CALLS; i++)
+    /* Entries are taken in order, and reading one that never was would give it memory. */
+    for (uint64_t i = 0; i < HK_RECORD_CALLS && i < __atomic_load_n(&live->head.calls, __ATOMIC_RELAXED); i++)
         count += copy_call(&live->calls[i], &copy->calls[count]);
     hk_record_head *head = &copy->head;
     *head = live->head;

@@ -14,22 +14,22 @@
 #include <unistd.h>
 
 #define PATIENCE (400 * HK_MILLISECOND)
+#define PATIENCE_AT_EXIT (2 * HK_SECOND)
 enum { MOST_GROUPS = 8, MOST_NEIGHBOURS = 2 };
 
 /* The trouble in one group is often explained by what its ranks were doing in another. And the rank at the
  * root of it may be frozen, or never hear of the failure, so its neighbours on the host save its records. */
 typedef struct parcel {
     hk_record_folder folder;
-    char job_name[32], file_name[64];
+    char job_name[32], hidden_name[64];
     int neighbours[MOST_NEIGHBOURS], neighbour_count; /* pids */
     atomic_bool one_has_left;                         /* of the writer and the waiter; the other frees it */
-    atomic_int error;                                 /* ETIMEDOUT until the writer knows better */
     int first, count;                                 /* `first` of the process that is being read */
     hk_record spare, records[MOST_GROUPS * (1 + MOST_NEIGHBOURS)];
 } parcel;
 
 /* While a writer is stuck on a disk, later failures do not wait for theirs. */
-static atomic_int stuck_writers;
+static atomic_int late_writers;
 
 /* The failed group matters most, then those with unfinished calls, then those last used. */
 static int64_t interest(const parcel *self, const hk_record *record)
@@ -78,25 +78,60 @@ static int write_all(int file, const char *bytes, size_t count)
     return 0;
 }
 
-/* Returns 0 or an errno value. */
+/* Never over another file. */
+static int rename_within(int folder, const char *from, const char *to)
+{
+    bool renamed = renameat2(folder, from, folder, to, RENAME_NOREPLACE) == 0 ||
+                   ((errno == EINVAL || errno == ENOSYS) && linkat(folder, from, folder, to, 0) == 0);
+    return renamed ? 0 : errno;
+}
+
+/* Under a hidden name at first, since a launcher may kill the rank at any moment. Returns 0 or an errno
+ * value.
+ */
 static int store(parcel *self)
 {
     int folder = hk_record_folder_open(&self->folder, self->job_name);
     if (folder < 0)
         return errno;
     int file = hk_descriptor_keep(
-        openat(folder, self->file_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
+        openat(folder, self->hidden_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
     int error = file < 0 ? errno : 0;
     for (hk_record *record = self->records; !error && record < self->records + self->count; record++)
         error = write_all(file, (const char *)record, hk_record_seal(record));
-    if (error && file >= 0)
-        unlinkat(folder, self->file_name, 0);
-    /* Closing may wait for a server, so it must not hold the lock that hk_descriptor_close takes. */
-    if (file >= 0)
+    if (file >= 0) {
+        /* Closing may wait for a server, so it must not hold the lock that hk_descriptor_close takes. */
         dup3(folder, file, O_CLOEXEC);
+        error = error ? error : rename_within(folder, self->hidden_name, self->hidden_name + 1);
+        unlinkat(folder, self->hidden_name, 0);
+    }
     hk_descriptor_close(&file);
     hk_descriptor_close(&folder);
     return error;
+}
+
+static void log_error(int rank, hocket_status status, const hk_record_folder *folder, int error)
+{
+    char reason[128];
+    hk_log(HK_LOG_ERROR, rank, "%s; cannot save the last calls in %s (see HOCKET_RECORDS): %s",
+           hocket_status_name(status), folder->path,
+           error == EPERM && folder->is_default ? "others own it or may write to it"
+                                                : strerror_r(error, reason, sizeof reason));
+}
+
+/* The folder is one word that a shell takes as it is. */
+static void log_place(const parcel *self)
+{
+    const char *top = self->folder.path;
+    bool plain = !top[strspn(top, "/._-+0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")];
+    char place[1536];
+    hk_text text = hk_text_start(place, sizeof place);
+    for (; *top; top++)
+        hk_text_add(&text, *top == '\'' ? "'\\''" : "%c", *top);
+    const char *quote = plain ? "" : "'";
+    hk_log(HK_LOG_ERROR, self->records[0].head.rank,
+           "%s; to see the last calls, run: hocket status %s%s/%s%s",
+           hocket_status_name(self->records[0].head.status), quote, place, self->job_name, quote);
 }
 
 static void *deliver(void *argument)
@@ -104,33 +139,50 @@ static void *deliver(void *argument)
     parcel *self = argument;
     for (int i = 0; i < self->neighbour_count; i++)
         add_neighbour(self, self->neighbours[i]);
-    atomic_store(&self->error, store(self));
+    int error = store(self);
+    if (error)
+        log_error(self->records[0].head.rank, self->records[0].head.status, &self->folder, error);
+    else
+        log_place(self);
     hk_record_folder_prune(&self->folder);
     if (atomic_exchange(&self->one_has_left, true)) {
-        atomic_fetch_sub(&stuck_writers, 1);
         free(self);
+        atomic_fetch_sub(&late_writers, 1);
     }
     return NULL;
 }
 
-/* On a thread of its own, since a disk may never answer, and a file size limit raises a signal. Frees it. */
-static int deliver_in_time(parcel *self)
+/* A shared disk is slow when all the ranks of a large job write to it at once, and they are about to exit. */
+__attribute__((destructor)) static void await_late_writers(void)
 {
-    pthread_t writer;
-    int error = hk_thread_start(&writer, deliver, self);
-    if (error) {
-        free(self);
-        return error;
-    }
-    struct timespec deadline = hk_to_timespec(hk_now_utc() + (atomic_load(&stuck_writers) ? 0 : PATIENCE));
-    if (pthread_timedjoin_np(writer, NULL, &deadline) != 0)
+    for (hk_time end = hk_now() + PATIENCE_AT_EXIT; atomic_load(&late_writers) > 0 && hk_now() < end;)
+        nanosleep(&(struct timespec){.tv_nsec = 10 * HK_MILLISECOND}, NULL);
+}
+
+static void forget_in_child(void)
+{
+    late_writers = 0;
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+static void await_writer(parcel *self, pthread_t writer)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    struct timespec deadline = hk_to_timespec(hk_now_utc() + (atomic_load(&late_writers) > 0 ? 0 : PATIENCE));
+    if (pthread_timedjoin_np(writer, NULL, &deadline) != 0) {
         pthread_detach(writer);
-    error = atomic_load(&self->error);
+        hk_log(HK_LOG_WARN, self->records[0].head.rank, "the last calls are still being written to %s",
+               self->folder.path);
+    }
     if (atomic_exchange(&self->one_has_left, true))
         free(self);
     else
-        atomic_fetch_add(&stuck_writers, 1);
-    return error;
+        atomic_fetch_add(&late_writers, 1);
 }
 
 static void pack(parcel *self, const hocket_comm *comm, const hocket_failure *failure)
@@ -138,7 +190,9 @@ static void pack(parcel *self, const hocket_comm *comm, const hocket_failure *fa
     hk_record_copy(comm->recorder.record, &self->records[self->count++]);
     hk_record_memory_scan(consider, self);
     const hk_record_head *head = &self->records[0].head;
-    snprintf(self->file_name, sizeof self->file_name, "rank-%d-" HK_RECORD_ID_FORMAT HK_RECORD_SUFFIX,
+    snprintf(self->job_name, sizeof self->job_name, "job-" HK_RECORD_ID_FORMAT,
+             (unsigned long long)head->job);
+    snprintf(self->hidden_name, sizeof self->hidden_name, ".rank-%d-" HK_RECORD_ID_FORMAT HK_RECORD_SUFFIX,
              head->job_rank, (unsigned long long)head->group);
     for (int i = 0; i < failure->rank_count && i < MOST_NEIGHBOURS; i++) {
         int rank = failure->ranks[i];
@@ -146,43 +200,23 @@ static void pack(parcel *self, const hocket_comm *comm, const hocket_failure *fa
             comm->peers[rank].network == comm->peers[comm->rank].network)
             self->neighbours[self->neighbour_count++] = comm->peers[rank].pid;
     }
-    self->error = ETIMEDOUT;
 }
 
-/* As one word that a shell takes as it is. */
-static void add_job_folder(hk_text *text, const char *top, const char *job_name)
-{
-    bool plain = !top[strspn(top, "/._-+0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")];
-    hk_text_add(text, "%s", plain ? "" : "'");
-    for (; *top; top++)
-        hk_text_add(text, *top == '\'' ? "'\\''" : "%c", *top);
-    hk_text_add(text, "/%s%s", job_name, plain ? "" : "'");
-}
-
+/* On a thread of its own, since a disk may never answer, and a file size limit raises a signal. */
 void hk_record_file_write(hocket_comm *comm, const hocket_failure *failure, const hk_record_folder *folder)
 {
-    char job_name[sizeof(((parcel *)0)->job_name)], reason[128];
-    snprintf(job_name, sizeof job_name, "job-" HK_RECORD_ID_FORMAT,
-             (unsigned long long)comm->recorder.record->head.job);
-    int error = ENOMEM;
     parcel *self = calloc(1, sizeof *self);
+    pthread_t writer;
+    int error = ENOMEM;
     if (self) {
         self->folder = *folder;
-        hk_text_copy(self->job_name, sizeof self->job_name, job_name);
         pack(self, comm, failure);
-        error = deliver_in_time(self);
+        error = hk_thread_start(&writer, deliver, self);
     }
-    char place[1024];
-    hk_text text = hk_text_start(place, sizeof place);
-    add_job_folder(&text, folder->path, job_name);
-    const char *status = hocket_status_name(failure->status);
-    if (!error)
-        hk_log(HK_LOG_ERROR, comm->rank, "%s; to see the last calls, run: hocket status %s", status, place);
-    else if (error == ETIMEDOUT)
-        hk_log(HK_LOG_ERROR, comm->rank, "%s; the last calls are still being written to %s", status, place);
-    else
-        hk_log(HK_LOG_ERROR, comm->rank, "%s; cannot save the last calls in %s (see HOCKET_RECORDS): %s",
-               status, folder->path,
-               error == EPERM && folder->is_default ? "others own it or may write to it"
-                                                    : strerror_r(error, reason, sizeof reason));
+    if (error) {
+        log_error(comm->rank, failure->status, folder, error);
+        free(self);
+    } else {
+        await_writer(self, writer);
+    }
 }

@@ -100,8 +100,8 @@ static int is_job(const struct dirent *entry)
 static int is_record(const struct dirent *entry)
 {
     const char *suffix = strrchr(entry->d_name, '.');
-    return strncmp(entry->d_name, "rank-", strlen("rank-")) == 0 && suffix &&
-           strcmp(suffix, HK_RECORD_SUFFIX) == 0;
+    const char *name = entry->d_name + (*entry->d_name == '.'); /* half written */
+    return strncmp(name, "rank-", strlen("rank-")) == 0 && suffix && strcmp(suffix, HK_RECORD_SUFFIX) == 0;
 }
 
 /* Whatever else the user has put there stays, and so does its folder. */

@@ -11,8 +11,13 @@ static void add_escaped(hk_text *text, const char *value, size_t capacity)
     const unsigned char *bytes = (const unsigned char *)value;
     for (size_t at = 0, length = strnlen(value, capacity - 1); at < length;) {
         size_t valid = hk_utf8_length(bytes + at, length - at);
-        if (!valid || bytes[at] < ' ' || bytes[at] == '"' || bytes[at] == '\\')
-            hk_text_add(text, "\\u%04x", valid ? bytes[at] : 0xfffd);
+        /* Perfetto shows a \u escape as it is written, so only control characters get one. */
+        if (!valid)
+            hk_text_add(text, "\xef\xbf\xbd");
+        else if (bytes[at] < ' ')
+            hk_text_add(text, "\\u%04x", bytes[at]);
+        else if (bytes[at] == '"' || bytes[at] == '\\')
+            hk_text_add(text, "\\%c", bytes[at]);
         else
             hk_text_add(text, "%.*s", (int)valid, value + at);
         at += valid ? valid : 1;
@@ -35,12 +40,13 @@ void hk_trace_add_name(hk_text *text, const hk_record_head *head)
 {
     int process = hk_trace_process_of(head);
     hk_text_add(text,
-                ",\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%d,\"args\":{\"name\":\"rank %d (host ",
+                ",{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%d,\"args\":{\"name\":\"rank %d (host ",
                 process, head->job_rank);
     add_escaped(text, head->host, sizeof head->host);
-    hk_text_add(text, ", pid %d), job " HK_RECORD_ID_FORMAT "\"}}", head->pid, (unsigned long long)head->job);
+    hk_text_add(text, ", pid %d), job " HK_RECORD_ID_FORMAT "\"}}\n", head->pid,
+                (unsigned long long)head->job);
     hk_text_add(text,
-                ",\n{\"ph\":\"M\",\"name\":\"process_sort_index\",\"pid\":%d,\"args\":{\"sort_index\":%d}}",
+                ",{\"ph\":\"M\",\"name\":\"process_sort_index\",\"pid\":%d,\"args\":{\"sort_index\":%d}}\n",
                 process, process);
 }
 
@@ -75,7 +81,7 @@ static void add_line(hk_text *text, const hk_trace_track *track, const hk_trace_
 {
     const hk_recorded_call *call = &event->call;
     bool overlaps = call->flags & HK_CALL_NONBLOCKING;
-    hk_text_add(text, ",\n{\"ph\":\"%c\",\"name\":\"%s\",\"cat\":\"hocket\",\"pid\":%d,\"tid\":%d",
+    hk_text_add(text, ",{\"ph\":\"%c\",\"name\":\"%s\",\"cat\":\"hocket\",\"pid\":%d,\"tid\":%d",
                 (overlaps ? " be" : " BEX")[parts], hk_kinds[call->kind].name, track->process, event->thread);
     if (overlaps)
         hk_text_add(text, ",\"id2\":{\"local\":\"" HK_RECORD_ID_FORMAT "-%llu\"}",
@@ -89,7 +95,7 @@ static void add_line(hk_text *text, const hk_trace_track *track, const hk_trace_
     if (parts & HK_EVENT_ENDS && event->status)
         hk_text_add(text, "%s\"error\":\"%s\"", parts & HK_EVENT_BEGINS ? "," : "",
                     hocket_status_name(event->status));
-    hk_text_add(text, "}}");
+    hk_text_add(text, "}}\n");
 }
 
 void hk_trace_add_event(hk_text *text, const hk_trace_track *track, const hk_trace_event *event)
@@ -104,8 +110,8 @@ void hk_trace_add_event(hk_text *text, const hk_trace_track *track, const hk_tra
 
 void hk_trace_add_loss(hk_text *text, const hk_trace_track *track, uint64_t lost_events)
 {
-    hk_text_add(text, ",\n{\"ph\":\"i\",\"s\":\"p\",\"name\":\"calls were left out\",\"pid\":%d,\"tid\":0",
+    hk_text_add(text, ",{\"ph\":\"i\",\"s\":\"p\",\"name\":\"calls were left out\",\"pid\":%d,\"tid\":0",
                 track->process);
     add_microseconds(text, "ts", hk_now() + track->offset);
-    hk_text_add(text, ",\"args\":{\"events\":%llu}}", (unsigned long long)lost_events);
+    hk_text_add(text, ",\"args\":{\"events\":%llu}}\n", (unsigned long long)lost_events);
 }

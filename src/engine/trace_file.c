@@ -11,9 +11,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define BEFORE_BASE "{\"hocketTrace\":1,\"baseTimeNanoseconds\":"
-#define AFTER_BASE ",\"displayTimeUnit\":\"ns\",\"traceEvents\":["
-#define CLOSING "\n]}\n"
+#define BEFORE_BASE \
+    "[{\"ph\":\"M\",\"name\":\"hocket_trace\",\"args\":{\"version\":1,\"baseTimeNanoseconds\":"
+#define AFTER_BASE "}}\n"
+#define CLOSING "]\n"
 #define DAY (86400 * HK_SECOND)
 
 static hocket_status refuse_foreign_file(void)
@@ -31,7 +32,7 @@ static hocket_status read_base(hk_trace_file *file)
     if (strncmp(opening, BEFORE_BASE, strlen(BEFORE_BASE)) != 0)
         return refuse_foreign_file();
     file->base = strtoll(opening + strlen(BEFORE_BASE), &rest, 10);
-    bool whole = strncmp(rest, AFTER_BASE "\n", strlen(AFTER_BASE "\n")) == 0;
+    bool whole = strncmp(rest, AFTER_BASE, strlen(AFTER_BASE)) == 0;
     return whole && file->base >= 0 ? HOCKET_OK : refuse_foreign_file();
 }
 
@@ -71,42 +72,35 @@ static hocket_status write_opening(const hk_trace_file *file)
     return ftruncate(file->descriptor, 0) == 0 ? status : hk_failure_prefix("is damaged, and ");
 }
 
-/* Finds where the last whole event ends. A writer that was killed may have left half a line. */
-static hocket_status find_end(const hk_trace_file *file, off_t size, off_t *end, bool *first)
+/* Drops the closing bracket, or the half line that a killed writer left. */
+static hocket_status reopen(const hk_trace_file *file, off_t *end)
 {
-    char tail[HK_TRACE_LONGEST_LINE + sizeof CLOSING];
+    char tail[HK_TRACE_LONGEST_LINE];
+    off_t size = lseek(file->descriptor, 0, SEEK_END);
     off_t start = size > (off_t)sizeof tail ? size - (off_t)sizeof tail : 0;
     ssize_t count = pread(file->descriptor, tail, sizeof tail, start);
     if (count < 0)
         return hk_fail_errno("cannot be read");
-    size_t closing = strlen(CLOSING);
-    bool closed = (size_t)count > closing && memcmp(tail + count - closing, CLOSING, closing) == 0;
-    const char *cut = closed ? tail + count - closing : memrchr(tail, '\n', (size_t)count);
-    if (cut && cut > tail && cut[-1] == ',')
-        cut--;
-    if (!cut || cut == tail || (cut[-1] != '}' && cut[-1] != '['))
+    bool closed = count > 2 && memcmp(tail + count - 3, "\n" CLOSING, 3) == 0;
+    const char *last = memrchr(tail, '\n', (size_t)count - closed);
+    if (!last || last == tail || last[-1] != '}')
         return refuse_foreign_file();
-    *end = start + (cut - tail);
-    *first = cut[-1] == '[';
-    return closed || ftruncate(file->descriptor, *end) == 0 ? HOCKET_OK : hk_fail_errno("cannot be mended");
+    *end = start + (last + 1 - tail);
+    return ftruncate(file->descriptor, *end) == 0 ? HOCKET_OK : hk_fail_errno("cannot be written");
 }
 
 static hocket_status add_while_locked(hk_trace_file *file, const char *events, size_t bytes)
 {
-    off_t size = lseek(file->descriptor, 0, SEEK_END), end = 0;
-    bool first = false;
-    hocket_status status = size ? read_base(file) : write_opening(file);
-    if (status || (status = find_end(file, lseek(file->descriptor, 0, SEEK_END), &end, &first)))
+    off_t end = lseek(file->descriptor, 0, SEEK_END);
+    hocket_status status = end ? read_base(file) : write_opening(file);
+    if (status || !bytes || (status = reopen(file, &end)))
         return status;
     off_t offset = end;
-    size_t comma = first && bytes;
-    if (write_at(file, &offset, events + comma, bytes - comma) &&
-        write_at(file, &offset, CLOSING, strlen(CLOSING)))
+    if (write_at(file, &offset, events, bytes) && write_at(file, &offset, CLOSING, strlen(CLOSING)))
         return HOCKET_OK;
-    /* On a full disk, the room that the brackets had is still there. */
     status = hk_fail_errno("cannot be written");
-    bool mended = write_at(file, &end, CLOSING, strlen(CLOSING)) && ftruncate(file->descriptor, end) == 0;
-    return mended ? status : hk_failure_prefix("may end in half a line, and ");
+    bool mended = ftruncate(file->descriptor, end) == 0 && write_at(file, &end, CLOSING, strlen(CLOSING));
+    return mended ? status : hk_failure_prefix("lacks its closing bracket, and ");
 }
 
 hocket_status hk_trace_file_add(hk_trace_file *file, const char *events, size_t bytes)

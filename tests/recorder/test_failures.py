@@ -10,10 +10,14 @@ from harness import RecorderTest, column
 
 
 class Contents(RecorderTest):
-    def failed_groups(self, rank):
-        """From the folder that the rank's log gives."""
-        pattern = r"error: \w+; (?:to see the last calls, run: hocket status|.* still being written to) (.+)"
-        folder = re.search(pattern, rank.log())[1]
+    def await_files(self, ranks, count=1):
+        """A slow disk gets them after the call has returned."""
+        self.wait_until(lambda: all(rank.log().count(" error: ") == count for rank in ranks))
+
+    def failed_groups(self, ranks):
+        """From the folder that the logs give."""
+        self.await_files(ranks)
+        folder = re.search(r"error: \w+; to see the last calls, run: hocket status (.+)", ranks[0].log())[1]
         return self.groups(folder, code=1)
 
     def check_a_mismatch(self, settings):
@@ -22,7 +26,7 @@ class Contents(RecorderTest):
         for rank, count in zip(ranks, (100, 99, 100), strict=True):
             rank.tell(f"allreduce {count}")
         self.expect(ranks, "MISMATCH")
-        [group] = self.failed_groups(ranks[0])
+        [group] = self.failed_groups(ranks)
         self.assertEqual((group["state"], group["differing_call"]), ("failed", 2))
         self.assertEqual((group["failure"]["status"], group["failure"]["rank"]), ("MISMATCH", 1))
         self.assertIn(group["failure"]["message"], "".join(rank.log() for rank in ranks))
@@ -44,7 +48,7 @@ class Contents(RecorderTest):
         ranks = self.job(3)
         ranks[1].process.kill()
         self.do(ranks[::2], "barrier", expect="PEER_LOST")
-        self.assertEqual(self.failed_groups(ranks[2])[0]["no_record"], [1])
+        self.assertEqual(self.failed_groups(ranks[::2])[0]["no_record"], [1])
         self.assertRegex(self.status(self.default_records, code=1).stdout, r"\n  1 +no record +blamed\n")
 
     def test_a_frozen_ranks_neighbours_save_its_records(self):
@@ -52,7 +56,7 @@ class Contents(RecorderTest):
         self.do(ranks, "split 0 300", "use 1", "broadcast 4 0 weights")
         ranks[1].process.send_signal(signal.SIGSTOP)
         self.do(ranks[:1], "barrier", expect="TIMEOUT")
-        whole, part = self.failed_groups(ranks[0])
+        whole, part = self.failed_groups(ranks[:1])
         self.assertEqual((whole["state"], whole["no_record"], part["state"]), ("running", [], "failed"))
         self.assertEqual(column(part, "frozen"), [False, True])
         self.assertEqual(column(part, "behind"), [False, True])
@@ -63,7 +67,7 @@ class Contents(RecorderTest):
         ranks = self.job(2)
         self.do(ranks[:1], "abort")
         self.do(ranks[1:], "destroy")
-        [group] = self.failed_groups(ranks[1])
+        [group] = self.failed_groups(ranks)
         self.assertEqual((group["failure"]["status"], group["no_record"]), ("ABORTED", []))
 
     def test_an_ordinary_destroy_writes_nothing(self):
@@ -75,6 +79,7 @@ class Contents(RecorderTest):
     def test_files_are_private_and_hold_no_secret(self):
         ranks = self.job(2, {"HOCKET_SECRET": "open sesame"}, umask=0)
         self.do(ranks, "abort")
+        self.await_files(ranks)
         paths = [self.default_records, *sorted(self.default_records.rglob("*"))]
         self.assertEqual([path.stat().st_mode & 0o777 for path in paths], [0o700, 0o700, 0o600, 0o600])
         self.assertFalse([path for path in paths[2:] if b"sesame" in path.read_bytes()])
@@ -84,6 +89,7 @@ class Contents(RecorderTest):
         self.do(ranks, *["split 0"] * 40, "use 3", "irecv 0 77")
         for part in range(40, 4, -1):
             self.do(ranks, f"use {part}", "barriers 200", "abort")
+        self.await_files(ranks, 32)
         files = list(self.default_records.glob("*/*"))
         self.assertEqual((len(files), ranks[0].log().count("later ones leave no file")), (32, 1))
         for file in files[:4]:

@@ -154,6 +154,7 @@ class Live(RecorderTest):
         self.do(ranks, *["split 0"] * 140, "use 140", "barrier")
         self.assertEqual(len(self.groups(*self.only_ours())), 128)
         self.do(ranks, "abort")
+        self.wait_until(lambda: "hocket status" in ranks[0].log())
         self.assertIn("failed", [group["state"] for group in self.groups(self.default_records, code=1)])
 
     def test_bad_usage(self):

@@ -20,15 +20,15 @@ class Trace(RecorderTest):
     def load(self):
         with self.path.open() as stream:
             fcntl.lockf(stream, fcntl.LOCK_SH)
-            return json.loads(stream.read() or '{"traceEvents": []}', parse_float=Decimal)
+            return json.loads(stream.read() or "[]", parse_float=Decimal)
 
     def slices(self, rank):
         """The calls of one rank, each with its `end`, which is None if it has none."""
-        events = self.load()["traceEvents"]
+        events = self.load()
         names = {event["pid"]: event["args"]["name"] for event in events if event["name"] == "process_name"}
         slices, unfinished = [], {}
         for event in events:
-            if f", pid {rank.pid})" not in names[event["pid"]] or event["ph"] in "Mi":
+            if event["ph"] in "Mi" or f", pid {rank.pid})" not in names[event["pid"]]:
                 continue
             key = event["id2"]["local"] if event["ph"] in "be" else event["tid"]
             if event["ph"] in "eE":
@@ -54,7 +54,9 @@ class Trace(RecorderTest):
         for calls in zip(*timelines, strict=True):
             self.assertLess(max(call["ts"] for call in calls), min(call["end"] for call in calls) + 1)
         last = timelines[0][-1]
-        self.assertTrue(before < self.load()["baseTimeNanoseconds"] + last["ts"] * 1000 < time.time_ns())
+        self.assertTrue(
+            before < self.load()[0]["args"]["baseTimeNanoseconds"] + last["ts"] * 1000 < time.time_ns()
+        )
         wanted = {"count": 5, "dtype": "f32", "op": "sum", "label": AWKWARD_IN_JSON}
         self.assertEqual((last["name"], last["args"] | wanted), ("allreduce", last["args"]))
 
@@ -100,7 +102,7 @@ class Trace(RecorderTest):
         [first] = self.job(1, TRACED)
         self.do([first], "barriers 3", "destroy")
         whole = self.path.read_bytes()
-        for cut, kept in ((0, 3), (1, 3), (4, 2), (30, 2)):
+        for cut, kept in ((0, 3), (1, 3), (2, 3), (3, 2), (30, 2)):
             self.path.write_bytes(whole[: len(whole) - cut])
             [later] = self.job(1, TRACED)
             self.do([later], "barrier", "destroy")
@@ -136,5 +138,5 @@ class Trace(RecorderTest):
             self.do([rank], "barriers 20000")
         self.do([rank], "destroy")
         self.assertIn("calls are left out", rank.log())
-        [loss] = [event for event in self.load()["traceEvents"] if event["ph"] == "i"]
+        [loss] = [event for event in self.load() if event["ph"] == "i"]
         self.assertEqual(loss["args"]["events"] + len(self.slices(rank)), 20000)
