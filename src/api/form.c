@@ -195,26 +195,77 @@ static hocket_status share_memory(hocket_comm *comm, const hk_formation *self)
 
 static const char INHERITED[] = "in the parent communicator, ";
 
+static int new_rank_of(const hk_formation *self, int old_rank)
+{
+    for (int rank = 0; rank < self->size; rank++)
+        if (self->known_as[rank] == old_rank)
+            return rank;
+    return -1;
+}
+
+static int old_rank_of(const hk_formation *self, int rank)
+{
+    return rank >= 0 && rank < self->size ? self->known_as[rank] : -1;
+}
+
+/* In the data of this thread's failure. A rank that has no such number keeps only its host and pid. */
+static void renumber(const hk_formation *self, int (*number_of)(const hk_formation *self, int rank))
+{
+    hocket_failure *failure = &hk_last_failure()->data;
+    failure->rank = number_of(self, failure->rank);
+    int count = failure->rank < 0 ? 0 : failure->rank_count;
+    failure->rank_count = 0;
+    for (int i = 0; i < count; i++)
+        if (number_of(self, failure->ranks[i]) >= 0)
+            failure->ranks[failure->rank_count++] = number_of(self, failure->ranks[i]);
+}
+
 /* Other members may have the new communicator already, and would take a silent end for this rank's fault. */
 static void pass_on_failure(hocket_comm *comm, const hk_formation *self)
 {
-    if (self->known_as)
+    const hocket_failure *failure = &hk_last_failure()->data;
+    if (self->known_as) {
+        renumber(self, new_rank_of);
+        if (failure->rank >= 0)
+            hk_failure_prefix("where this one's rank %d is rank %d, ", failure->rank,
+                              old_rank_of(self, failure->rank));
         hk_failure_prefix("%s", INHERITED);
+    }
     hk_fail_from_outside(comm);
 }
 
-/* A barrier takes a rank that waits for a frozen one in its host's meeting for one that skipped the call, and
- * a rank that left on hearing of another's failure for lost. The errand soon knows better. */
+/* Leaves this thread's failure as it was, unless the errand has one within `span`. */
 static hocket_status await_better_cause(const hk_formation *self, hk_time span)
 {
     hk_failure own = *hk_last_failure();
     for (hk_time start = hk_now(); hk_now() - start < span;) {
         hocket_status status = self->errand.check(self->errand.check_context, -1);
         if (status)
-            return self->known_as ? hk_failure_prefix("%s", INHERITED) : status;
+            return status;
         nanosleep(&(struct timespec){.tv_nsec = HK_TICK / 4}, NULL);
     }
-    return hk_failure_adopt(&own);
+    hk_failure_adopt(&own);
+    return HOCKET_OK;
+}
+
+/* A barrier takes a rank that waits for a frozen one in its host's meeting for one that skipped the call, and
+ * a rank that left on hearing of another's failure for lost. The errand soon knows better. Its caller knows
+ * ranks only by their old numbers. */
+static hocket_status explain_barrier(const hk_formation *self, hocket_status status)
+{
+    const hocket_failure *failure = &hk_last_failure()->data;
+    bool inherited = strncmp(hk_last_failure()->text, INHERITED, strlen(INHERITED)) == 0;
+    hk_time span = status == HOCKET_ERR_TIMEOUT                  ? HK_SECOND
+                   : inherited || status == HOCKET_ERR_PEER_LOST ? HK_SECOND / 2
+                                                                 : 0;
+    hocket_status better = await_better_cause(self, span);
+    if (better || !self->known_as)
+        return better ? better : status;
+    if (!inherited && old_rank_of(self, failure->rank) >= 0)
+        hk_failure_prefix("rank %d is rank %d of the new communicator, where ",
+                          old_rank_of(self, failure->rank), failure->rank);
+    renumber(self, old_rank_of);
+    return status;
 }
 
 hocket_status hk_form_barrier(hocket_comm *comm, const hk_formation *self)
@@ -226,7 +277,7 @@ hocket_status hk_form_barrier(hocket_comm *comm, const hk_formation *self)
     opts.label = errand->call;
     hocket_status status = hocket_barrier(comm, &opts);
     if (status)
-        return status;
+        return explain_barrier(self, status);
     for (int done = 0; !hk_await(barrier, HK_TICK, &done) && !done;)
         if (errand->check(errand->check_context, -1))
             pass_on_failure(comm, self);
@@ -237,23 +288,7 @@ hocket_status hk_form_barrier(hocket_comm *comm, const hk_formation *self)
     comm->answers.has_caller = false;
     atomic_store(&comm->shm.desks[comm->shm.rank].calls_begun, 0);
     hk_comm_unlock(comm);
-    if (status == HOCKET_ERR_TIMEOUT || status == HOCKET_ERR_PEER_LOST)
-        return await_better_cause(self, status == HOCKET_ERR_TIMEOUT ? HK_SECOND : HK_SECOND / 2);
-    return status;
-}
-
-/* The caller never gets the new communicator, and so knows ranks only by their old numbers. */
-static void renumber_failure(const hk_formation *self)
-{
-    hocket_failure *failure = &hk_last_failure()->data;
-    if (!self->known_as || failure->rank < 0 || failure->rank >= self->size ||
-        strncmp(hk_last_failure()->text, INHERITED, strlen(INHERITED)) == 0)
-        return;
-    hk_failure_prefix("rank %d is rank %d of the new communicator, where ", self->known_as[failure->rank],
-                      failure->rank);
-    failure->rank = self->known_as[failure->rank];
-    for (int *rank = failure->ranks; rank < failure->ranks + failure->rank_count; rank++)
-        *rank = *rank >= 0 && *rank < self->size ? self->known_as[*rank] : *rank;
+    return status ? explain_barrier(self, status) : HOCKET_OK;
 }
 
 static hocket_status give_up(hocket_comm *comm, const hk_formation *self)
@@ -277,10 +312,8 @@ hocket_status hk_form(hk_formation *self, hocket_comm **formed)
         return give_up(comm, self);
     /* A barrier makes the links that every check uses. So start-up is where an address that cannot be reached
      * shows, and from then on news of a failure has a way to every rank. */
-    if (comm->spread && hk_form_barrier(comm, self)) {
-        renumber_failure(self);
+    if (comm->spread && hk_form_barrier(comm, self))
         return give_up(comm, self);
-    }
     describe(comm, self->why_crowded);
     if (self->parent)
         hk_recorder_publish(comm, self->parent, self->errand.call);
@@ -320,6 +353,9 @@ hocket_status hk_errand_end(const hk_errand *errand, hocket_status status, bool 
     if (status && fatal)
         status = hk_fail_from_outside(comm);
     hk_comm_lock(comm);
+    /* The communicator may have failed during a meeting that still came to its end. */
+    if (!status && comm->failed && comm->calls_completed < errand->call_number)
+        comm->calls_completed = errand->call_number;
     comm->meeting_call = 0;
     if (comm->watch.shows_stall)
         hk_watch_clear_stall(comm);

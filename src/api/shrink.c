@@ -24,6 +24,7 @@ typedef struct shrinking {
     unsigned aborts; /* of the old communicator, when this began */
     hk_time hook_asked;
     bool warned;
+    bool committed;             /* it is past the first barrier */
     hk_failure callers_failure; /* which a shrink that succeeds leaves as it was */
     hk_failure ending;          /* why this rank is giving up, once its status is set */
     hk_failure setback;         /* why the last proposal failed */
@@ -85,7 +86,8 @@ static hocket_status check_forming(void *context, int rank)
     else if (verdict != self->roll->proposal.id)
         status = hk_fail(HOCKET_ERR_ABORTED, "the other survivors have agreed on another communicator");
     hk_comm_unlock(self->old);
-    return status;
+    /* There is no other proposal to turn to now, so a member that is only slow gets the whole timeout. */
+    return self->committed && status == HOCKET_ERR_TIMEOUT ? HOCKET_OK : status;
 }
 
 /* A member that wakes up late must not shrink a communicator that the rest gave up for another. */
@@ -140,6 +142,7 @@ static bool take_up_proposal(shrinking *self, bool *all_know)
     const hocket_failure *failure = &hk_last_failure()->data;
     if (status == HOCKET_ERR_SYSTEM && (!failure->rank_count || failure->rank == self->old->rank))
         self->ending = *hk_last_failure();
+    self->committed = !status;
     if (status)
         self->setback = *hk_last_failure();
     else

@@ -132,7 +132,9 @@ const hk_chain *hk_probes_follow_all(hocket_comm *comm, const hocket_request *re
     hk_chain *best = &comm->probes.scratch[1];
     for (int i = 0; i < awaited->set.count && !comm->failed; i++) {
         const hk_chain *chain = hk_probes_follow(comm, request, awaited, awaited->set.ranks[i], now);
-        if (!i || weight(chain, awaited) > weight(best, awaited))
+        /* A detour through a rank that waits for this one too would look like a cycle to that rank. */
+        int gain = i ? weight(chain, awaited) - weight(best, awaited) : 1;
+        if (gain > 0 || (gain == 0 && !chain->closed && chain->length < best->length))
             hk_chain_copy(best, chain);
     }
     return awaited->set.count && !comm->failed ? best : NULL;

@@ -96,10 +96,19 @@ void hk_watch_look_from_meeting(hocket_comm *comm, hk_kind kind)
         if (local != comm->shm.rank && hk_shm_fate(&comm->shm, local) == HK_PRESENT)
             hk_rank_set_add(&awaited.set, hk_comm_neighbour(comm, local));
     hk_probes_begin_round(&comm->probes, patience, now);
-    /* Every member has made this call, so only one that is frozen can be holding it up. */
-    const hk_chain *chain = hk_probes_follow_all(comm, &meeting, &awaited, now);
+    /* Every member has made this call, so only one that is frozen can be holding it up. One that waits for a
+     * frozen rank may be in the next call, and waiting for this rank too. */
     pthread_t self = pthread_self();
-    show_thread(comm, &self, ends_in_silence(chain) ? chain : NULL);
+    bool shown = false;
+    for (int i = 0; i < awaited.set.count && !comm->failed; i++) {
+        const hk_chain *chain = hk_probes_follow(comm, &meeting, &awaited, awaited.set.ranks[i], now);
+        if (!shown && chain->length == 1 && ends_in_silence(chain)) {
+            show_thread(comm, &self, chain);
+            shown = true;
+        }
+    }
+    if (!shown)
+        show_thread(comm, &self, NULL);
     comm->watch.shows_stall = true;
     comm->watch.followed = now;
 }

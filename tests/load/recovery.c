@@ -5,6 +5,7 @@
 #include "scene.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static uint32_t bit(int rank)
 {
@@ -99,9 +100,10 @@ static bool shrink_and_try_out(job_rank *me, int round, uint32_t *members, hocke
     /* Ranks that the others have given up may still make a job, if those made none. */
     if (the->all_released)
         return status != HOCKET_OK;
+    /* A pause at the very end of a shrink is taken for a freeze, which costs a second shrink. */
     if (*members & doomed())
         check_second_failure(status, *members);
-    else
+    else if (round > 0 || !status || !strstr(hocket_last_error(), "while the survivors' communicator"))
         CHECK_OK(status);
     return status != HOCKET_OK;
 }
@@ -207,7 +209,7 @@ bool recovery_judge(void)
                   .living = all & ~dead};
     if (!judge_round(0, &first, &members) || !judge_time(0, &first))
         return false;
-    if (!(members & doomed()) || !(members & first.sure))
+    if (!(members & first.sure) || !the->shrinkings[1][__builtin_ctz(first.sure)].began_at)
         return true;
     cast second = {.sure = members & ~doomed(), .barred = doomed(), .living = members & ~dead};
     return judge_round(1, &second, &members) && judge_time(1, &second);

@@ -52,9 +52,6 @@ void verdict_on_failure(const job_rank *me, hocket_status status, int step, int 
     }
 
     hocket_failure failure = last_failure();
-    /* A failure that a part inherits while it forms counts ranks as the parent does. */
-    if (error_says("in the parent communicator"))
-        victim = plot->victim;
     CHECK_EQUAL(failure.rank, victim);
     CHECK_EQUAL(failure.rank_count, victim >= 0);
     if (victim >= 0)
