@@ -114,7 +114,7 @@ static void describe_root(const hocket_comm *comm, hk_text *text, const hocket_r
     const hk_root *root = &chain->root;
     name(comm, text, root->who, &root->where);
     if (root->condition == HK_UNHEARD) {
-        hk_text_add(text, " is as far as the chain of waiting ranks could be followed in that time");
+        hk_text_add(text, " has yet to answer a probe: it may be frozen, or waiting in its turn");
         return;
     }
     if (root->condition == HK_RUNNING) {

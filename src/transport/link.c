@@ -123,6 +123,26 @@ static void drain_buffer(hk_link *link)
     link->remaining -= bytes;
 }
 
+static struct tcp_info condition_of(const hk_link *link)
+{
+    struct tcp_info info = {0};
+    socklen_t bytes = sizeof info;
+    getsockopt(link->socket, IPPROTO_TCP, TCP_INFO, &info, &bytes);
+    return info;
+}
+
+/* A process that dies resets its connections at once. A reset that ends a long silence, during which this end
+ * kept sending, only says that the other end gave up on the connection meanwhile. */
+static hk_fate fate_after(const hk_link *link, int error)
+{
+    enum { OUTAGE_MILLISECONDS = 2000 };
+    if (error != ECONNRESET && error != EPIPE)
+        return error ? HK_UNREACHABLE : HK_DEAD;
+    struct tcp_info info = condition_of(link);
+    bool after_outage = info.tcpi_last_ack_recv > OUTAGE_MILLISECONDS && info.tcpi_retransmits;
+    return after_outage ? HK_UNREACHABLE : HK_DEAD;
+}
+
 bool hk_link_fill(hk_link *link)
 {
     if (link->state != HK_LINK_OPEN)
@@ -142,8 +162,7 @@ bool hk_link_fill(hk_link *link)
         return false;
     if (got <= 0) {
         int error = got < 0 ? errno : link->error;
-        hk_link_close(link, !error || error == ECONNRESET || error == EPIPE ? HK_DEAD : HK_UNREACHABLE,
-                      error);
+        hk_link_close(link, fate_after(link, error), error);
         return true;
     }
     direct = hk_min(direct, (size_t)got);
@@ -205,11 +224,9 @@ bool hk_link_delivered(const hk_link *link)
 
 bool hk_link_is_acknowledged(const hk_link *link)
 {
-    struct tcp_info info = {0};
-    socklen_t bytes = sizeof info;
     if (link->state != HK_LINK_GREETING && link->state != HK_LINK_OPEN)
         return false;
-    getsockopt(link->socket, IPPROTO_TCP, TCP_INFO, &info, &bytes);
+    struct tcp_info info = condition_of(link);
     /* An acknowledgement may be delayed, and a full window is probed rather than sent into. */
     enum { DELAYED_ACK_MILLISECONDS = 50 };
     bool overdue = info.tcpi_unacked && info.tcpi_last_ack_recv >= info.tcpi_last_data_sent &&

@@ -1,9 +1,9 @@
 add_executable(network_rank rank.c)
 target_link_libraries(network_rank PRIVATE test_job)
 
-set(topics collectives addresses cut_links recovery unreachable_root)
+set(topics collectives addresses cut_links unreachable_root)
 if(HOCKET_SLOW_TESTS)
-  list(APPEND topics poor_links)
+  list(APPEND topics poor_links recovery)
 else()
   # Only here may a machine that allows no namespaces skip these tests.
   set(may_skip --may-skip)

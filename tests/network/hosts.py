@@ -134,6 +134,12 @@ class Network:
         """Takes the cable off the bridge: the host keeps its carrier, and nobody is told."""
         ip(SWITCH, f"link set {host}-eth0 nomaster")
 
+    def mend(self, host):
+        ip(SWITCH, f"link set {host}-eth0 master to-eth0")
+
+    def await_no_connections(self, host):
+        self._await(lambda: not run(inside(host, "ss", "-Ht", "state", "fin-wait-1")), f"{host}'s sockets")
+
     def delay(self, host, milliseconds, jitter):
         """Leads the cable through wirefilter, both ways. Unlike netem, that needs no kernel module."""
         near, far, hub = f"{host}-near", f"{host}-far", self.folder / f"{host}-hub"

@@ -3,12 +3,14 @@
 import signal
 
 from harness import BLOCKED, INTERLEAVED, NetworkTest
+from hosts import inside, run
 
 
 class Recovery(NetworkTest):
-    def start_looping(self, placement, timeout=2):
+    def start_looping(self, placement, timeout=2, transport="auto", **options):
         self.network.plug_all()
-        ranks = self.start(placement, ["shrink", 1_000_000], {"HOCKET_TIMEOUT": str(timeout)})
+        settings = {"HOCKET_TIMEOUT": str(timeout), "HOCKET_TRANSPORT": transport}
+        ranks = self.start(placement, ["shrink", 1_000_000], settings, **options)
         self.await_running(ranks)
         return ranks
 
@@ -48,3 +50,15 @@ class Recovery(NetworkTest):
         outcomes += self.finish(ranks[5:])
         self.check_survivors(dict(enumerate(outcomes)), [0, 1, 2, 3, 4])
         self.check_says(outcomes[5], "was left out")
+
+    def test_a_host_that_comes_back_does_not_take_resets_for_deaths(self):
+        ranks = self.start_looping(
+            "baa", timeout=1, settings_on={"b": {"HOCKET_TIMEOUT": "9"}}, transport="tcp"
+        )
+        # The survivors' host stops trying to deliver their verdict in seconds rather than minutes.
+        run(inside("a", "tee", "/proc/sys/net/ipv4/tcp_orphan_retries"), "1")
+        self.network.cut("b")
+        outcomes = self.finish(ranks[1:])
+        self.network.await_no_connections("a")
+        self.network.mend("b")
+        self.check_survivors(dict(enumerate(self.finish(ranks[:1]) + outcomes)), [1, 2])
