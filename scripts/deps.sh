@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs those of Debian's packages that the named groups need and this machine lacks.
-# Usage: scripts/deps.sh build|test|cluster|lint...
+# Usage: scripts/deps.sh build|test|cluster|fuzz|lint...
 set -eu
 
 wanted=
@@ -15,8 +15,9 @@ for group; do
         [ "$(uname -m)" != x86_64 ] || wanted="$wanted qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
         ;;
     cluster) wanted="$wanted slurmctld slurmd slurm-client munge" ;;
+    fuzz) wanted="$wanted clang libclang-rt-dev llvm" ;;
     lint) wanted="$wanted git clang-format clang-tidy shellcheck python3-venv" ;;
-    *) echo "deps.sh: no group named '$group'; there are build, test, cluster and lint" >&2 && exit 2 ;;
+    *) echo "deps.sh: no group named '$group'; there are build, test, cluster, fuzz and lint" >&2 && exit 2 ;;
     esac
 done
 

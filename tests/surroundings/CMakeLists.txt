@@ -9,7 +9,7 @@ foreach(topic crowding families mishaps reports sandboxes strays)
   target_link_libraries(surroundings_${topic} PRIVATE surroundings_support)
   add_dependencies(surroundings_tests surroundings_${topic})
   add_test(NAME surroundings.${topic} COMMAND surroundings_${topic})
-  set_tests_properties(surroundings.${topic} PROPERTIES TIMEOUT 900)
+  set_tests_properties(surroundings.${topic} PROPERTIES TIMEOUT 900 LABELS surroundings)
 endforeach()
 
 if(NOT HOCKET_SLOW_TESTS)
@@ -27,6 +27,6 @@ foreach(topic leftovers manual)
   add_test(NAME surroundings.${topic}
     COMMAND ${Python3_EXECUTABLE} -B -m unittest test_${topic}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(surroundings.${topic} PROPERTIES TIMEOUT 300
+  set_tests_properties(surroundings.${topic} PROPERTIES TIMEOUT 300 LABELS surroundings
     ENVIRONMENT "TEST_COMMAND=$<TARGET_FILE:hocket_cli>;PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/../command")
 endforeach()
