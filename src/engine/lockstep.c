@@ -70,7 +70,6 @@ static inline void post(hocket_comm *comm, const hk_call *call)
     atomic_store_explicit(&own->step, state->step, memory_order_release);
     state->posted = true;
     state->seen = 0;
-    hk_recorder_enter(&comm->recorder, first_in_line(comm));
     if (state->phase != HK_PHASE_CLOSING)
         hk_pattern_meanwhile(comm, call);
     atomic_thread_fence(memory_order_seq_cst); /* see transport/doorbell.h */
@@ -86,6 +85,7 @@ static inline bool all_posted(hocket_comm *comm, int spins)
 {
     for (int peer = comm->lockstep.seen; peer < comm->size; peer++)
         while (peer != comm->rank && !has_posted(comm, peer)) {
+            hk_recorder_enter(&comm->recorder, first_in_line(comm)); /* in time that is lost anyway */
             if (spins-- <= 0) {
                 comm->lockstep.seen = peer;
                 return false;

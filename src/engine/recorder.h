@@ -1,8 +1,8 @@
 /* The flight recorder: keeps a communicator's recent calls where `hocket status` can see them, and leaves
  * them in a file if it fails. All but opening and freeing needs the communicator's lock.
  *
- * A blocking call is entered only once it has posted, while it would be waiting for its peers anyway. One
- * that then finishes without further waiting costs one coarse time stamp and a cache line of stores. */
+ * A blocking call is entered only once it has to wait, or else as it ends. A short one costs one coarse time
+ * stamp and a cache line of stores. */
 #ifndef HK_RECORDER_H
 #define HK_RECORDER_H
 

@@ -11,13 +11,14 @@ static void add_escaped(hk_text *text, const char *value, size_t capacity)
     const unsigned char *bytes = (const unsigned char *)value;
     for (size_t at = 0, length = strnlen(value, capacity - 1); at < length;) {
         size_t valid = hk_utf8_length(bytes + at, length - at);
-        /* Perfetto shows a \u escape as it is written, so only control characters get one. */
+        /* Perfetto may show a \u escape as it is written, so few get one. A backslash must: Perfetto 52 drops
+         * the rest of a trace after a string that ends in a doubled one. */
         if (!valid)
             hk_text_add(text, "\xef\xbf\xbd");
-        else if (bytes[at] < ' ')
+        else if (bytes[at] < ' ' || bytes[at] == '\\')
             hk_text_add(text, "\\u%04x", bytes[at]);
-        else if (bytes[at] == '"' || bytes[at] == '\\')
-            hk_text_add(text, "\\%c", bytes[at]);
+        else if (bytes[at] == '"')
+            hk_text_add(text, "\\\"");
         else
             hk_text_add(text, "%.*s", (int)valid, value + at);
         at += valid ? valid : 1;

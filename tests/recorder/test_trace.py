@@ -53,6 +53,7 @@ class Trace(RecorderTest):
             )
         for calls in zip(*timelines, strict=True):
             self.assertLess(max(call["ts"] for call in calls), min(call["end"] for call in calls) + 1)
+        self.assertNotIn("\\\\", self.path.read_text(), "Perfetto misreads a doubled backslash")
         last = timelines[0][-1]
         self.assertTrue(
             before < self.load()[0]["args"]["baseTimeNanoseconds"] + last["ts"] * 1000 < time.time_ns()
