@@ -56,6 +56,7 @@ static uint64_t key_of(const hk_token *network, const char *text)
 static hocket_status introduce_self(const hk_settings *settings, introduction *own)
 {
     hk_token network;
+    gethostname(own->host, sizeof own->host - 1); /* first, because a failure names it */
     hocket_status status = hk_network_identity(&network);
     if (status)
         return status;
@@ -67,7 +68,6 @@ static hocket_status introduce_self(const hk_settings *settings, introduction *o
     stat("/proc/self/ns/pid", &pids);
     snprintf(name, sizeof name, "process %d of %llu", own->pid, (unsigned long long)pids.st_ino);
     own->process = key_of(&network, name);
-    gethostname(own->host, sizeof own->host - 1);
     hk_cores_read(&own->cores);
     return HOCKET_OK;
 }

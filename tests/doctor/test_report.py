@@ -149,6 +149,12 @@ class Limits(DoctorTest):
         self.assert_advice(report, "few_descriptors", "warning", "only 5 ", "ulimit -n")
         self.assert_advice(report, "self_test_refused", "error", "limit on file descriptors is 5", "limits")
 
+    if not SANITIZED:  # they need descriptors of their own
+
+        def test_a_single_descriptor_to_spare(self):
+            report = self.report(prepare=limit(resource.RLIMIT_NOFILE, 4, 1024), self_test=True, code=1)
+            self.assert_advice(report, "self_test_refused", "error", r"rank \d \(host \w", "limits")
+
     def test_file_size(self):
         report = self.report(prepare=limit(resource.RLIMIT_FSIZE, 4096), self_test=True, code=1)
         self.assert_advice(report, "file_size_limit", "warning", "4096 bytes", "ulimit -f")
