@@ -8,5 +8,5 @@ foreach(part usage run run_output run_signals run_placement bench)
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(command_${part} PROPERTIES
     TIMEOUT 300
-    ENVIRONMENT "TEST_COMMAND=$<TARGET_FILE:hocket_cli>;TEST_FAULTY_CALLS=$<TARGET_FILE:faulty_calls>")
+    ENVIRONMENT "TEST_COMMAND=$<TARGET_FILE:hocket_cli>;TEST_RECOVER=$<TARGET_FILE:example_recover>;TEST_FAULTY_CALLS=$<TARGET_FILE:faulty_calls>")
 endforeach()

@@ -120,3 +120,9 @@ class Ending(CommandTest):
             signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 
         self.assertIn("code 3", self.hocket("run", "-n", 2, *shell("exit 3"), prepare=ignore, code=3).stderr)
+
+    def test_the_recovery_example_loses_a_rank_and_finishes(self):
+        result = self.hocket("run", "-n", 4, "--keep-going", os.environ["TEST_RECOVER"], code=128 + 9)
+        for old, new in (0, 0), (1, 1), (3, 2):
+            self.assertIn(f"rank {old}: rank 2 (host", result.stdout)
+            self.assertIn(f"rank {old}, now {new} of 3: the mean is 499.500\n", result.stdout)
