@@ -181,7 +181,13 @@ hocket_status hk_exchange_open(hk_settings *settings, const hocket_config *confi
     if (self->is_root && settings->size > 1)
         hk_exchange_fail(self, hk_door_open(self));
     if (self->directory.store && self->directory.store->allgather)
-        hk_exchange_fail(self, spread_records(self));
+        status = spread_records(self);
+    /* There is nobody to tell yet, and this rank is not the one to blame. */
+    if (status == HOCKET_ERR_TIMEOUT && !self->status) {
+        release(self);
+        return status;
+    }
+    hk_exchange_fail(self, status);
     if (self->status) {
         status = hk_failure_adopt(&self->failure);
         hk_exchange_close(self, status);

@@ -82,10 +82,10 @@ static hocket_status use_running_mpi(const hk_store_request *request, const hk_l
     mpi_store *self = malloc(sizeof *self);
     if (!self)
         return hk_fail_errno("cannot allocate memory");
-    *self =
-        (mpi_store){.base = {.name = "MPI", .allgather = allgather, .close = close_store},
-                    .wait = hk_store_wait_start(request, "the other ranks in an allgather on MPI_COMM_WORLD"),
-                    .mpi = *mpi};
+    *self = (mpi_store){
+        .base = {.name = "MPI", .allgather = allgather, .close = close_store},
+        .wait = hk_store_wait_for_ranks(request, "the other ranks in an allgather on MPI_COMM_WORLD"),
+        .mpi = *mpi};
     if (!HK_LOAD(mpi->library, self, MPI_Iallgather) || !HK_LOAD(mpi->library, self, MPI_Test)) {
         free(self);
         return hk_fail(HOCKET_ERR_UNSUPPORTED, "this MPI is too old (%s); set HOCKET_STORE", dlerror());

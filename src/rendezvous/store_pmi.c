@@ -179,7 +179,7 @@ hocket_status hk_store_open_pmi(const hk_store_request *request, hk_meeting_stor
     if (!self)
         return hk_fail_errno("cannot allocate memory");
     *self = (pmi_store){{.name = "PMI-1", .allgather = allgather, .close = close_store},
-                        hk_store_wait_start(request, "the other ranks through mpiexec"),
+                        hk_store_wait_for_ranks(request, "the other ranks through mpiexec"),
                         link,
                         request->settings->rank,
                         request->settings->size};

@@ -12,6 +12,7 @@
 
 #include <dlfcn.h>
 #include <pmix.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,13 +32,15 @@ typedef struct pmix_api {
 
 /* For the server to notice that the connection has closed. */
 #define PARTING_TIME (100 * HK_MILLISECOND)
+#define INQUIRY_TIME (750 * HK_MILLISECOND)
 
 static pthread_mutex_t session_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     pid_t owner; /* 0 while there is none */
     pmix_api api;
     pmix_proc_t self;
-    unsigned rounds; /* of all sessions, because the server keeps every key until the job ends */
+    atomic_bool fenced; /* this rank's record is out, and it waits for the others */
+    unsigned rounds;    /* of all sessions, because the server keeps every key until the job ends */
 } session;
 
 typedef struct pmix_store {
@@ -120,8 +123,11 @@ static hocket_status swap_records(gathering *all)
     everyone.rank = PMIX_RANK_WILDCARD;
     snprintf(key, sizeof key, "hocket-%u", session.rounds++);
     hocket_status status = outcome("PMIx_Put", session.api.PMIx_Put(PMIX_GLOBAL, key, &own));
-    if (!status && !(status = outcome("PMIx_Commit", session.api.PMIx_Commit())))
+    if (!status && !(status = outcome("PMIx_Commit", session.api.PMIx_Commit()))) {
+        session.fenced = true;
         status = outcome("PMIx_Fence", session.api.PMIx_Fence(&everyone, 1, &collect, 1));
+        session.fenced = false;
+    }
     for (int rank = 0; !status && rank < all->size; rank++)
         if (rank != all->rank)
             status = fetch_record(all, rank, key);
@@ -165,6 +171,44 @@ static hocket_status gather(void *data)
     return status;
 }
 
+/* A fence does not say who is missing. Asking for a record waits until its rank has left one. */
+static atomic_int rank_asked_about;
+static _Atomic hk_time asked_at;
+
+static hocket_status ask_about_each_rank(void *size)
+{
+    pmix_key_t key;
+    pmix_value_t *value;
+    snprintf(key, sizeof key, "hocket-%u", session.rounds - 1);
+    for (int rank = 0; rank < *(int *)size; rank++) {
+        asked_at = hk_now();
+        rank_asked_about = rank;
+        if (rank == (int)session.self.rank)
+            continue;
+        if (fetch((pmix_rank_t)rank, key, &value))
+            return hk_last_failure()->data.status;
+        if (value->type == PMIX_BYTE_OBJECT)
+            free(value->data.bo.bytes);
+        free(value);
+    }
+    return HOCKET_OK;
+}
+
+static hocket_status name_missing_rank(pmix_store *self)
+{
+    hk_failure unnamed = *hk_last_failure();
+    hk_store_wait brief = {.awaited = "PMIx", .deadline = &(hk_time){hk_now() + INQUIRY_TIME}};
+    asked_at = 0;
+    hocket_status status = hk_store_errand(&brief, ask_about_each_rank, &self->size, sizeof self->size);
+    if (!status || !asked_at || (status == HOCKET_ERR_TIMEOUT && hk_now() - asked_at < INQUIRY_TIME / 2))
+        return hk_failure_adopt(&unnamed);
+    int missing = rank_asked_about;
+    hk_failure_set(HOCKET_ERR_TIMEOUT, "timed out waiting for %s; rank %d never started or did not join",
+                   self->wait.awaited, missing);
+    hk_failure_blame(missing, "", 0);
+    return HOCKET_ERR_TIMEOUT;
+}
+
 static hocket_status allgather(hk_meeting_store *store, const void *own, void *all, size_t bytes)
 {
     pmix_store *self = (pmix_store *)store;
@@ -177,7 +221,7 @@ static hocket_status allgather(hk_meeting_store *store, const void *own, void *a
     hocket_status status = hk_store_errand(&self->wait, gather, work, sizeof *work + total);
     memcpy(all, work->records, total);
     free(work);
-    return status;
+    return status == HOCKET_ERR_TIMEOUT && session.fenced ? name_missing_rank(self) : status;
 }
 
 /* It fails if it finds PMIx started. Only releases before 5 have libopen-rte. */
@@ -215,7 +259,7 @@ hocket_status hk_store_open_pmix(const hk_store_request *request, hk_meeting_sto
     if (!self)
         return hk_fail_errno("cannot allocate memory");
     *self = (pmix_store){{.name = "PMIx", .allgather = allgather, .close = close_store},
-                         hk_store_wait_start(request, "the other ranks through PMIx"),
+                         hk_store_wait_for_ranks(request, "the other ranks through PMIx"),
                          api,
                          request->settings->rank,
                          request->settings->size};

@@ -1,22 +1,50 @@
 #include "rendezvous/store_wait.h"
 
 #include "base/error.h"
+#include "base/log.h"
 
 #include <errno.h>
 #include <poll.h>
 
 hk_store_wait hk_store_wait_start(const hk_store_request *request, const char *awaited)
 {
-    return (hk_store_wait){awaited, &request->deadline, request->config->interrupt,
-                           request->config->interrupt_context};
+    return (hk_store_wait){.awaited = awaited,
+                           .deadline = &request->deadline,
+                           .interrupt = request->config->interrupt,
+                           .interrupt_context = request->config->interrupt_context};
+}
+
+hk_store_wait hk_store_wait_for_ranks(const hk_store_request *request, const char *awaited)
+{
+    hk_store_wait wait = hk_store_wait_start(request, awaited);
+    wait.began = hk_now();
+    wait.warn_at = wait.began + hk_warning_delay(request->deadline - wait.began);
+    wait.rank = request->settings->rank;
+    return wait;
+}
+
+static void warn_once(const hk_store_wait *wait, hk_time now)
+{
+    static _Thread_local hk_time warned_for;
+    if (!wait->warn_at || now < wait->warn_at || warned_for == wait->warn_at)
+        return;
+    warned_for = wait->warn_at;
+    hk_log(HK_LOG_WARN, wait->rank, "hocket_init has waited %.3g s for %s", hk_to_seconds(now - wait->began),
+           wait->awaited);
 }
 
 hocket_status hk_store_check(const hk_store_wait *wait)
 {
     if (wait->interrupt && wait->interrupt(wait->interrupt_context))
         return hk_fail(HOCKET_ERR_ABORTED, "was interrupted");
-    if (hk_now() >= *wait->deadline)
-        return hk_fail(HOCKET_ERR_TIMEOUT, "timed out waiting for %s", wait->awaited);
+    hk_time now = hk_now();
+    if (now >= *wait->deadline)
+        return hk_fail(HOCKET_ERR_TIMEOUT, "timed out waiting for %s%s", wait->awaited,
+                       wait->warn_at
+                           ? "; some rank never started or did not join, and a tcp:// or file:// store "
+                             "in HOCKET_STORE would say which"
+                           : "");
+    warn_once(wait, now);
     return HOCKET_OK;
 }
 

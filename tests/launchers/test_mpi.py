@@ -57,6 +57,11 @@ class UnderAnMpiLauncher:
         job = self.launch(4, "sh", "-c", f"echo rank on $(hostname) && exec {EXAMPLE}", spread=True)
         self.assert_prints(sums(4) + [f"rank on node0{number}" for number in (1, 2, 2, 3)], job)
 
+    def test_a_rank_that_never_starts_across_hosts(self):
+        script = f"[ ${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}} = 2 ] && exec sleep 8; exec {EXAMPLE}"
+        job = self.launch(4, "env", "HOCKET_TIMEOUT=2", "sh", "-c", script, spread=True)
+        self.assert_fails(f"(?s)warning: hocket_init has waited.*; {self.missing} never started", job)
+
     def test_beside_mpi_on_one_host(self):
         self.assert_beside_mpi("before", spread=False)
 
@@ -73,6 +78,7 @@ class UnderAnMpiLauncher:
 
 class OpenMpi(UnderAnMpiLauncher, LauncherTest):
     name, other = "openmpi", "mpich"
+    missing = "rank 2"
     options = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
     spreading = ["--host", PLACES, "--mca", "plm_rsh_agent", cluster.SSH]
 
@@ -87,6 +93,7 @@ class OpenMpi(UnderAnMpiLauncher, LauncherTest):
 
 class Mpich(UnderAnMpiLauncher, LauncherTest):
     name, other = "mpich", "openmpi"
+    missing = "some rank"
     options = []
     spreading = ["-hosts", PLACES, "-launcher", "ssh", "-launcher-exec", cluster.SSH]
 
