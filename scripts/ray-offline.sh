@@ -20,6 +20,9 @@ export RAY_USAGE_STATS_ENABLED=0
 # and aims a socket at a public DNS server to learn its own address.
 export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
 
+# Gloo, which the race uses, looks up its peers' names.
+echo 'nameserver 127.0.0.1' >"$scratch/resolv.conf"
+
 export RAY_TMPDIR=$scratch GLOO_SOCKET_IFNAME=lo
 unset RAY_ADDRESS
 
@@ -27,4 +30,8 @@ namespaces=(--net --pid --mount-proc --kill-child)
 [ "$(id -u)" -eq 0 ] || namespaces+=(--map-root-user)
 # The inner shell stays as process 1. When it ends, so does every process that Ray left.
 # shellcheck disable=SC2016
-setpriv --pdeathsig KILL unshare "${namespaces[@]}" bash -c 'ip link set lo up || exit; "$@"; exit' ray-offline "$@"
+setpriv --pdeathsig KILL unshare "${namespaces[@]}" bash -ec '
+    ip link set lo up
+    [ ! -e /etc/resolv.conf ] || mount --bind "$HOME/resolv.conf" /etc/resolv.conf
+    "$@"
+    exit' ray-offline "$@"

@@ -175,6 +175,21 @@ def test_scalar_empty_and_large_tensors(group, shape):
     assert results == [[[], []] if shape == (0,) else [[54], [6 * (2 * rank + 1)]] for rank in range(SIZE)]
 
 
+def test_a_large_allgather(group):
+    def work(rank):
+        import torch
+
+        ramp = np.arange(100_000.0)
+        strided = [np.zeros(200_000)[::2] for _ in range(SIZE)]
+        strided[0][:] = ramp + rank  # the input is also another rank's place in the list
+        collective.allgather(strided, strided[0])
+        narrow = [torch.zeros(100_000, dtype=torch.bfloat16) for _ in range(SIZE)]
+        collective.allgather(narrow, torch.full_like(narrow[0], rank))
+        return plain([np.unique(item - ramp) for item in strided] + [item.unique() for item in narrow])
+
+    assert each(group, work) == [[[0], [1], [2]] * 2] * SIZE
+
+
 def test_send_and_recv(group):
     def work(rank, kind):
         whole, part = make(kind, 7), make(kind, 8)

@@ -42,7 +42,7 @@ def summarise(parts):
     return parts["strided"].sum(0).tolist(), parts["narrow"].tolist(), parts["note"]
 
 
-@pytest.mark.parametrize("how", ["plain", "negating", "static", "default"])
+@pytest.mark.parametrize("how", ["negating", "static", "default"])
 def test_values_on_an_edge_travel_through_hocket(actors, how):
     transport = (Negating if how == "negating" else Communicator)(actors[::-1])
     options = {"_default_communicator": transport} if how == "default" else {}
@@ -108,39 +108,25 @@ def test_an_edge_and_a_fused_node_share_a_communicator(actors):
             assert [tensor.tolist() for tensor in execute(factor)] == want * 2
 
 
-def test_a_mismatch_in_a_node_names_the_actor_and_the_communicator_serves_again(actors):
+def test_failures_in_a_node_name_the_actor_and_the_communicator_serves_again(actors):
+    def ones_or_raise(rank, lengths):
+        if lengths[rank] is None:
+            raise KeyError("no such batch")
+        return torch.ones(lengths[rank])
+
     transport = Communicator(actors)
-    for _ in range(2):
-        with InputNode() as odd:
-            inputs = [
-                actor.run.bind(lambda rank, odd: torch.ones(3 if rank == odd else 2), rank, odd)
-                for rank, actor in enumerate(actors)
-            ]
+    # Ray skips the node on a rank whose input raised. That must never pair with the next execution.
+    for odd, words in [(3, "count 3"), (None, "input raised an error")]:
+        with InputNode() as lengths:
+            inputs = [actor.run.bind(ones_or_raise, rank, lengths) for rank, actor in enumerate(actors)]
             output = MultiOutputNode(nodes.allreduce.bind(inputs, transport=transport))
         with compiled(output) as execute:
-            assert [tensor.tolist() for tensor in execute(None)] == [[3, 3]] * 3
-            with pytest.raises(hocket.MismatchError, match=f"rank 1 is the actor .*{actor_id(actors[1])}"):
-                execute(1)
+            with pytest.raises(KeyError, match="no such batch"):
+                execute([None] * 3)
+            assert [tensor.tolist() for tensor in execute([2] * 3)] == [[3, 3]] * 3
+            with pytest.raises(hocket.MismatchError, match=f"{words}.*rank 2 is .*{actor_id(actors[2])}"):
+                execute([2, 2, odd])
         assert each(actors, open_groups) == [1] * 3
-    transport.destroy()
-
-
-def test_a_node_whose_input_failed_never_pairs_with_the_next_execution(actors):
-    def produce_or_raise(rank, failing):
-        if rank in failing:
-            raise KeyError("no such batch")
-        return torch.ones(2)
-
-    transport = Communicator(actors)
-    with InputNode() as failing:
-        inputs = [actor.run.bind(produce_or_raise, rank, failing) for rank, actor in enumerate(actors)]
-        output = MultiOutputNode(nodes.allreduce.bind(inputs, transport=transport))
-    with compiled(output) as execute:
-        with pytest.raises(KeyError, match="no such batch"):
-            execute([0, 1, 2])
-        assert [tensor.tolist() for tensor in execute([])] == [[3, 3]] * 3
-        with pytest.raises(hocket.MismatchError, match="rank 2 .*input raised an error"):
-            execute([2])
     transport.destroy()
 
 

@@ -57,8 +57,6 @@ def test_a_group_declared_by_the_driver_needs_no_other_actor(actors):
         collective.create_collective_group(actors, 3, ranks)
         assert each(actors, facts) == [(True, rank, 3) for rank in ranks]
         assert each(actors, sum_of_ranks) == [6] * 3
-        with pytest.raises(RuntimeError, match="twice"):
-            collective.create_collective_group(actors, 3, ranks)
         leave(actors)
         assert stored_keys() == []
         assert each(actors, facts) == [(False, -1, -1)] * 3
@@ -88,6 +86,8 @@ def test_an_actor_that_is_already_busy_finds_the_declaration(actors):
 def test_an_actor_outside_a_declared_group_is_no_member(actors):
     collective.create_collective_group(actors[:2], 2, [0, 1])
     assert each(actors, facts)[2] == (False, -1, -1)
+    with pytest.raises(RuntimeError, match="twice"):
+        collective.create_collective_group(actors[2:], 1, [0])
     leave(actors[2:])
     assert each(actors[:2], sum_of_ranks) == [3, 3]
 

@@ -16,6 +16,7 @@ from hocket.ray.types import ReduceOp
 
 _Arguments = ParamSpec("_Arguments")
 _MEMBERS_PER_MESSAGE = 4
+_MOST_BYTES_TO_STAGE = 128 << 10  # above this, a copy of each tensor costs more than a call for each
 # By name, since MIN and MAX have each other's numbers in Ray's two enums.
 _OPS = {
     "SUM": hocket.Op.SUM,
@@ -171,6 +172,9 @@ class Group:
         allgather_options: Any = _DEFAULTS,
     ) -> None:
         inputs, output_lists = self._with_lists(tensors, tensor_lists, lists_written=True)
+        if len(inputs) == 1 and inputs[0].nbytes > _MOST_BYTES_TO_STAGE:
+            self._allgather_in_place(output_lists[0], inputs[0])
+            return
         gathered = _tensors.empty(inputs[0], len(inputs) * self._world_size)
         own = inputs[0] if len(inputs) == 1 else _tensors.stack(inputs)
         self.communicator.allgather(own, gathered, label=_label(inputs))
@@ -209,6 +213,11 @@ class Group:
         self.communicator.recv(piece, peer, peer_device=device)
         if piece is not tensors[0]:
             _tensors.set_first_elements(tensors[0], piece)
+
+    def _allgather_in_place(self, outputs: Sequence[Tensor], own: Tensor) -> None:
+        _tensors.assign(outputs[self._rank], own)
+        for root, output in enumerate(outputs):
+            self.communicator.broadcast(output, root, label="allgather")
 
     def _piece(
         self, tensors: Sequence[Tensor], peer: int, device: int | None, count: int, written: bool

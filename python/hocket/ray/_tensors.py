@@ -29,7 +29,7 @@ class Refusal(Exception):
 
 
 def check_list(tensors: object, what: str, length: int | None = None) -> None:
-    if not isinstance(tensors, list | tuple):
+    if not isinstance(tensors, (list, tuple)):
         raise Refusal(f"{what} must be a list, not {type(tensors).__name__}")
     if not tensors:
         raise Refusal(f"{what} is an empty list")
@@ -56,6 +56,8 @@ def views(tensors: Sequence[Tensor]) -> list[Tensor]:
     result = [_view(tensor) for tensor in tensors]
     first = result[0]
     for other in result[1:]:
+        if type(other) is type(first) is np.ndarray and (other.dtype, other.shape) == (first.dtype, first.shape):
+            continue  # the usual case, without the cost of naming types
         if (type_name(other), other.shape) != (type_name(first), first.shape):
             raise Refusal(
                 f"all tensors must have one type and shape, but one is {type_name(first)} "
@@ -107,8 +109,10 @@ def fold(tensors: Sequence[Tensor], op: hocket.Op) -> Tensor:
 def assign(target: Tensor, source: Tensor) -> None:
     if _is_torch(target):
         target.copy_(sys.modules["torch"].as_tensor(source))
+    elif target.dtype == source.dtype:
+        target[...] = source
     else:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):  # narrowing may overflow to infinity
             target[...] = source
 
 
@@ -131,6 +135,8 @@ def set_first_elements(tensor: Tensor, elements: Tensor) -> None:
 
 def _view(tensor: Tensor) -> Tensor:
     """A NumPy array over the same memory, unless NumPy lacks the type or cannot reach the memory."""
+    if type(tensor) is np.ndarray:
+        return tensor
     check_tensor(tensor, written=False)
     try:
         if _is_torch(tensor):
