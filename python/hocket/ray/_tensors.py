@@ -56,7 +56,10 @@ def views(tensors: Sequence[Tensor]) -> list[Tensor]:
     result = [_view(tensor) for tensor in tensors]
     first = result[0]
     for other in result[1:]:
-        if type(other) is type(first) is np.ndarray and (other.dtype, other.shape) == (first.dtype, first.shape):
+        if type(other) is type(first) is np.ndarray and (other.dtype, other.shape) == (
+            first.dtype,
+            first.shape,
+        ):
             continue  # the usual case, without the cost of naming types
         if (type_name(other), other.shape) != (type_name(first), first.shape):
             raise Refusal(
