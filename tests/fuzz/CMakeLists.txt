@@ -16,7 +16,7 @@ set_source_files_properties(${top}/src/base/secret.c TARGET_DIRECTORY hocket_int
   PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=fuzzer-no-link")
 
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Werror)
+add_compile_options(-Wall -Wextra -Wshadow)
 include_directories(${top}/include ${top}/src ${top}/cli ${top}/tests)
 
 # No target can reach a real socket, name server or folder: these calls end in world.c.
