@@ -53,19 +53,28 @@ static hocket_status nobody_has_failed(void *context, int rank)
 
 static void form(int rank)
 {
-    static hk_settings settings = {.timeout = TIMEOUT, .transport = HK_TRANSPORT_TCP, .records = "off"};
+    static hk_settings settings = {.rank = 0,
+                                   .size = 1,
+                                   .timeout = TIMEOUT,
+                                   .transport = HK_TRANSPORT_TCP,
+                                   .interface = "eth0",
+                                   .records = "off"};
     hk_formation formation = {.errand = {.call = "fuzz", .timeout = TIMEOUT, .check = nobody_has_failed},
                               .settings = &settings,
                               .rank = rank,
                               .size = 2,
                               .peers = calloc(2, sizeof(hk_peer))};
     hk_endpoint own;
+    hk_recorder start_up = {0};
+    REQUIRE(!hk_recorder_open_start_up(&start_up, &settings, &(hocket_config)HOCKET_CONFIG_INIT));
+    formation.parent = &start_up;
     REQUIRE(formation.peers && !hk_formation_place(&formation));
     REQUIRE(!hk_network_addresses("", false, &own) && !hk_network_listen(&own, &formation.listener));
     formation.peers[1].process = 1;
     formation.peers[0].endpoint = formation.peers[1].endpoint = own;
     REQUIRE(!hk_form(&formation, &comm));
     hk_formation_clear(&formation);
+    hk_recorder_free(&start_up);
 }
 
 /* As the service thread would. */
@@ -148,11 +157,13 @@ static void say_bulletin(hk_topic topic, void *data, size_t bytes)
     }
 }
 
-/* A topic, a length, and the root's condition, or 4 for a cycle. */
+/* An answer to a probe: whether it is in the collective, half its chain's length, and the root's condition,
+ * or 4 for a cycle. */
 static void say_chain(void)
 {
     static hk_chain chain;
-    hk_topic topic = input_byte(&moves) % 2 ? HK_TOPIC_THREAD_CHAIN : HK_TOPIC_COLLECTIVE_CHAIN;
+    hk_standing standing = {.first_call = input_byte(&moves) % 2, .last_seen = "it was here"};
+    hk_topic topic = standing.first_call ? HK_TOPIC_COLLECTIVE_CHAIN : HK_TOPIC_THREAD_CHAIN;
     memset(&chain, 0, sizeof chain);
     chain.length = 2U * input_byte(&moves);
     uint8_t condition = input_byte(&moves);
@@ -161,6 +172,7 @@ static void say_chain(void)
     for (uint32_t i = 0; i < hk_chain_listed(&chain); i++)
         chain.waits[i] = (hk_wait){i, i < 2 ? comm->group : i, (int32_t)(comm->rank + 1 + i) % 2, 1, 1};
     say_bulletin(topic, &chain, hk_chain_bytes(&chain));
+    say_bulletin(HK_TOPIC_STANDING, &standing, sizeof standing);
 }
 
 static void say_proposal(void)
@@ -265,6 +277,8 @@ static void make_move(uint8_t letter)
         start_call(letter);
     else if (letter == '+')
         call_in();
+    else if (letter == '?')
+        world_say(world_call(), "hc", input_byte(&moves) % 3);
     else if (letter == '.')
         let_time_pass();
     else if (letter == 'k')
