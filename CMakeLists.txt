@@ -48,6 +48,7 @@ include_directories(include)
 
 add_subdirectory(src/reduce)
 add_subdirectory(src)
+add_subdirectory(plugins)
 if(SKBUILD)
   # A wheel is still of use without the command, which then says what was missing.
   find_package(PkgConfig QUIET)

@@ -1,0 +1,19 @@
+# Each folder builds its plug-in if the vendor's headers are found, and otherwise says what was left out.
+add_custom_target(plugins ALL)
+
+# `name` is BACKEND or BACKEND-KIND, and the target is plugin_NAME.
+function(add_plugin name)
+  add_library(plugin_${name} MODULE ${ARGN})
+  target_include_directories(plugin_${name} PRIVATE ${PROJECT_SOURCE_DIR}/plugins)
+  target_link_libraries(plugin_${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  set_target_properties(plugin_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name} C_VISIBILITY_PRESET hidden
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/hocket)
+  add_dependencies(plugins plugin_${name})
+  install(TARGETS plugin_${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/hocket)
+endfunction()
+
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(folder ${folders})
+  get_filename_component(folder ${folder} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
