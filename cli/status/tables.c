@@ -105,7 +105,9 @@ static void add_range(void *context, int first, int last)
 
 static void end_ranges(grid *table, const ranges *self)
 {
-    grid_add(table, self->cut ? ",... (%d ranks)" : "", self->count);
+    if (self->cut)
+        hk_text_add(&table->cell, ",... (%d ranks)", self->count);
+    grid_next(table);
 }
 
 static void add_ranks(grid *table, const row *self, bool in_job)
@@ -162,7 +164,9 @@ static void add_unrecorded_row(grid *table, const group *self, bool all)
     int blamed = self->failure ? self->failure->head.blamed : -1;
     for (size_t i = 0; i < self->count; i++)
         blamed = is_blamed(self, &self->members[i]) ? -1 : blamed;
-    grid_add(table, blamed < 0 ? "" : written.count == 1 ? "blamed" : "rank %d is blamed", blamed);
+    if (blamed >= 0 && written.count > 1)
+        hk_text_add(&table->cell, "rank %d is ", blamed);
+    grid_add(table, "%s", blamed >= 0 ? "blamed" : "");
 }
 
 /* ---- A group ---- */

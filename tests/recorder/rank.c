@@ -76,6 +76,8 @@ static hocket_status obey(const char *verb, int first, int second, const char *t
         return hocket_init(&config, &comms[comm_count++]);
     if (strcmp(verb, "split") == 0)
         return hocket_split(comm, first, 0, &config, &comms[comm_count++]);
+    if (strcmp(verb, "shrink") == 0)
+        return hocket_shrink(comm, NULL, &comms[comm_count++]);
     if (strcmp(verb, "abort") == 0)
         return hocket_abort(comm);
     if (strcmp(verb, "wait") == 0)
@@ -85,7 +87,7 @@ static hocket_status obey(const char *verb, int first, int second, const char *t
     if (strcmp(verb, "fork") == 0)
         return fork_child();
     if (strcmp(verb, "chdir") == 0)
-        return chdir(text) == 0 ? HOCKET_OK : HOCKET_ERR_SYSTEM;
+        return text && chdir(text) == 0 ? HOCKET_OK : HOCKET_ERR_SYSTEM;
     if (strcmp(verb, "use") == 0) {
         in_use = first;
     } else if (strcmp(verb, "destroy") == 0) {

@@ -93,6 +93,17 @@ class Live(RecorderTest):
         self.assertIn(f"(hocket_split of {whole['group']} at call 1): 2 ranks", table)
         self.assertRegex(table, r"\n  1 +2 .* recv\(count 1, f32, from any rank, tag 7\)\n$")
 
+    def test_survivors_keep_their_job_and_their_numbers_in_it(self):
+        ranks = self.job(3, {"HOCKET_RECORDS": "off"})
+        [before] = self.groups(*self.only_ours())
+        ranks[0].process.kill()
+        ranks[0].process.wait()
+        self.do(ranks[1:], "barrier", expect="PEER_LOST")
+        self.do(ranks[1:], "shrink", "destroy", "use 1", "barrier")
+        [after] = self.groups(*self.only_ours())
+        self.assertEqual((after["job"], after["made_by"]), (before["job"], "hocket_shrink"))
+        self.assertEqual((column(after, "job_rank"), column(after, "last_finished")), ([1, 2], [1, 1]))
+
     def test_the_ring_keeps_the_last_calls_and_any_that_is_unfinished(self):
         ranks = self.job(1)
         self.do(ranks, "irecv 0 5", "barriers 1000")
