@@ -114,6 +114,9 @@ void hk_roll_call(hk_roll *self, hk_time now)
     self->looked = now;
     self->deadline += stopped;
     self->lowest_since = stopped ? 0 : self->lowest_since;
+    /* If this rank was held up, the cards that it finds too old must not be ones that it has yet to read. */
+    if (comm->spread)
+        hk_by_tcp_attend(comm);
     hk_death death = hk_deaths_known(comm);
     if (death.first_missed_call)
         note_dead(self, death.rank);

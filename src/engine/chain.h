@@ -37,6 +37,7 @@ typedef struct hk_root {
     uint8_t condition;
     uint8_t has_begun_it;
     uint8_t gave_up_on_cycle;
+    uint8_t timed_out; /* in some group, since this one was made */
     char last_seen[320];
     char link[320]; /* if it is cut off */
 } hk_root;

@@ -138,6 +138,16 @@ typedef struct findings {
     char words[1280];
 } findings;
 
+/* A rank that was waiting for a silent one until it timed out a moment ago is still not the root. */
+static const hk_chain *see_through_timeout(const hocket_comm *comm, const hocket_request *request,
+                                           const hk_chain *chain, hk_time now)
+{
+    const hk_watch *watch = &comm->watch;
+    bool was_silent = watch->silence.length && watch->silence_since == request->since &&
+                      now - watch->silence_seen < 2 * HK_SECOND;
+    return was_silent && !chain->closed && chain->root.timed_out ? &watch->silence : chain;
+}
+
 /* Returns a cycle instead, if that is what the request waits for. */
 static const hk_chain *find_roots(hocket_comm *comm, const hocket_request *request, const hk_awaited *awaited,
                                   hk_time now, findings *found)
@@ -149,7 +159,8 @@ static const hk_chain *find_roots(hocket_comm *comm, const hocket_request *reque
     hk_condition least = worst ? hk_min(worst->root.condition, HK_FROZEN) : HK_UNHEARD;
     hk_text text = hk_text_start(found->words, sizeof found->words);
     for (int i = 0; i < awaited->set.count && !comm->failed; i++) {
-        const hk_chain *chain = hk_probes_follow(comm, request, awaited, awaited->set.ranks[i], now);
+        const hk_chain *chain = see_through_timeout(
+            comm, request, hk_probes_follow(comm, request, awaited, awaited->set.ranks[i], now), now);
         if (chain->closed || chain->root.condition < least)
             continue;
         found->gave_up_on_cycle |= chain->root.gave_up_on_cycle;

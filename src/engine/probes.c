@@ -103,6 +103,7 @@ static bool ask_why(hocket_comm *comm, const hocket_request *request, int peer, 
         root->condition = HK_RUNNING;
         root->has_begun_it = request->number && standing->calls >= request->number;
         root->gave_up_on_cycle = standing->trouble.status == HOCKET_ERR_DEADLOCK;
+        root->timed_out = standing->trouble.status == HOCKET_ERR_TIMEOUT;
         hk_text_copy(root->last_seen, sizeof root->last_seen, standing->last_seen);
     }
     return false;

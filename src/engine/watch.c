@@ -206,6 +206,11 @@ static void follow_stalls(hocket_comm *comm, stalls *found, hk_time patience, hk
         hk_chain_copy(&watch->cycle, chain);
         watch->cycle_since = found->urgent->since;
     }
+    if (ends_in_silence(chain)) {
+        hk_chain_copy(&watch->silence, chain);
+        watch->silence_since = found->urgent->since;
+        watch->silence_seen = now;
+    }
     if (found->collective != found->urgent)
         chain = follow(comm, found->collective, now);
     show_collective(comm, chain);

@@ -16,6 +16,9 @@ typedef struct hk_watch {
     /* The last cycle that a request was seen in, and that request's `since`. */
     hk_chain cycle;
     hk_time cycle_since;
+    /* The same for a chain that ended at a silent rank, and when it last did. */
+    hk_chain silence;
+    hk_time silence_since, silence_seen;
 } hk_watch;
 
 /* Times are rounded to a grid, so that the service thread looks at all communicators in one go. */

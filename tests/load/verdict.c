@@ -71,12 +71,14 @@ void verdict_on_failure(const job_rank *me, hocket_status status, int step, int 
 
 void verdict_on_time(const job_rank *me, hocket_status status, int step)
 {
-    /* Start-up gives the roots this long past the deadline to find out who is at fault. */
-    const double start_up_grace = 1;
+    /* Ranks that are making a communicator take this long past the deadline to find out who is at fault. */
+    const double grace = 1;
+    int kind = the->plot.steps[step];
     double due = the->fault_at;
     if (status == HOCKET_ERR_TIMEOUT) {
         CHECK(job_now() >= the->began_at + the->plot.timeout);
-        due += the->plot.timeout + (step == 0 ? start_up_grace : 0);
+        due +=
+            the->plot.timeout + (kind == STEP_INIT || kind == STEP_SPLIT || kind == WORK_ALLOC ? grace : 0);
     }
     double lateness = the->lateness[me->rank] = job_now() - due;
     if (lateness > the->within)
