@@ -93,6 +93,7 @@ struct hocket_comm {
     hk_probes probes;
     hk_bulletin_copies **bulletins; /* by rank; NULL until one arrives */
     hk_failure failure;
+    hk_time yields_resume_at;
 
     /* Guarded as engine/service.c says. */
     hk_list service_link;

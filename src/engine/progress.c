@@ -10,6 +10,8 @@
 /* A waiter with a core of its own spins, then yields in case that core is shared after all, then sleeps. */
 #define SPIN_SPAN (50 * HK_MICROSECOND)
 #define YIELD_SPAN (2 * HK_MILLISECOND)
+#define SLOW_YIELD HK_MILLISECOND
+#define SLOW_YIELD_A_RANK (20 * HK_MICROSECOND)
 enum { SPINS_A_ROUND = 64, CROWDED_YIELDS = 32, ROUNDS_A_CLOCK_READ = 16 };
 
 bool hk_progress(hocket_comm *comm, int spins)
@@ -57,13 +59,19 @@ static void ask_interrupt_hook(hocket_comm *comm, const hocket_request *request)
     hk_comm_fail(comm);
 }
 
-static void yield(hocket_comm *comm)
+/* Ranks that wait give the core back within microseconds. A process that computes keeps it for its whole time
+ * slice, whereas a sleeper that is woken gets it at once. So a slow yield means sleeping instead for a while.
+ */
+static void yield(hocket_comm *comm, hk_time start)
 {
     if (!comm->failed)
         hk_messages_ask_for_room(comm);
     hk_comm_unlock(comm);
     sched_yield();
     hk_comm_lock(comm);
+    hk_time now = hk_now(), ranks = (hk_time)hk_min((size_t)comm->size, HOCKET_MAX_HOST_RANKS);
+    if (now - start >= SLOW_YIELD + ranks * SLOW_YIELD_A_RANK)
+        comm->yields_resume_at = now + hk_earlier(16 * (now - start), HK_SECOND / 4);
 }
 
 /* Returns false if a signal cut the sleep short. */
@@ -100,8 +108,9 @@ static void idle(hocket_comm *comm, wait_clock *clock, hk_time now, hk_time unti
     hk_time idle_for = now - clock->idle_since;
     if (!comm->crowded && idle_for < SPIN_SPAN) {
         hk_cpu_relax();
-    } else if (comm->crowded ? clock->idle_rounds <= CROWDED_YIELDS : idle_for < YIELD_SPAN) {
-        yield(comm);
+    } else if (now >= comm->yields_resume_at &&
+               (comm->crowded ? clock->idle_rounds <= CROWDED_YIELDS : idle_for < YIELD_SPAN)) {
+        yield(comm, now);
     } else {
         bool moved;
         if (!doze(comm, hk_earlier(until, hk_watch_due(&comm->watch)) - now, &moved))
