@@ -1,0 +1,19 @@
+include(../host_vendor/host_vendor.cmake)
+
+set(HOCKET_UCC_PREFIX "" CACHE PATH "An install of UCC, if it is not in CMAKE_PREFIX_PATH or the system's folders")
+if(HOCKET_UCC_PREFIX)
+  set(where PATHS ${HOCKET_UCC_PREFIX} NO_DEFAULT_PATH)
+endif()
+# Found anew each time, so that a changed prefix counts.
+unset(ucc_headers CACHE)
+unset(ucc_library CACHE)
+find_path(ucc_headers ucc/api/ucc.h PATH_SUFFIXES include ${where})
+find_library(ucc_library ucc PATH_SUFFIXES lib lib64 ${where})
+
+if(ucc_headers AND ucc_library)
+  add_host_vendor_plugin(ucc ${ucc_headers} ${ucc_library} context.c library.c ops.c plugin.c)
+elseif(HOCKET_UCC_PREFIX)
+  message(FATAL_ERROR "HOCKET_UCC_PREFIX is ${HOCKET_UCC_PREFIX}, which lacks include/ucc/api/ucc.h or lib/libucc.so")
+else()
+  message(STATUS "Building without the ucc plug-in; -DHOCKET_UCC_PREFIX names an install of UCC")
+endif()

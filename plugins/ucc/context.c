@@ -1,0 +1,111 @@
+/* A context is made without an out-of-band allgather, and each team swaps addresses instead. Only then does
+ * UCC ask UCX to survive a dead peer, where it would abort the process, and only then is teardown no barrier.
+ */
+#include "ucc/ucc_plugin.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#define FAREWELL_SECONDS 0.5
+
+static ucc_lib_h library; /* lasts until exit, since a context may too */
+
+static hocket_status start_library(void)
+{
+    ucc_lib_params_t params = {.mask = UCC_LIB_PARAM_FIELD_THREAD_MODE, .thread_mode = UCC_THREAD_SINGLE};
+    ucc_lib_config_h config;
+    hocket_status status = CALL(ucc_lib_config_read, NULL, NULL, &config);
+    if (status)
+        return status;
+    status = CALL(ucc_init_version, UCC_API_MAJOR, UCC_API_MINOR, &params, config, &library);
+    ucc.ucc_lib_config_release(config);
+    return status;
+}
+
+/* UCC passes no settings on to UCX but the environment's. The user's own win. */
+static bool suggest(const char *variable, const char *value)
+{
+    return !getenv(variable) && setenv(variable, value, 0) == 0;
+}
+
+static hocket_status create(shared_context *context)
+{
+    ucc_context_config_h config;
+    hocket_status status = CALL(ucc_context_config_read, library, NULL, &config);
+    if (status)
+        return status;
+    /* Without the first, UCX passes shared memory over. Without the second, it listens on every interface. */
+    bool set_handling = suggest("UCX_MM_ERROR_HANDLING", "y");
+    bool set_transports = context->one_host && suggest("UCX_TLS", "sm,self");
+    status = CALL(ucc_context_create, library, &(ucc_context_params_t){0}, config, &context->handle);
+    if (set_handling)
+        unsetenv("UCX_MM_ERROR_HANDLING");
+    if (set_transports)
+        unsetenv("UCX_TLS");
+    ucc.ucc_context_config_release(config);
+    return status;
+}
+
+hocket_status make_context(bool one_host, shared_context **context)
+{
+    shared_context *self = malloc(sizeof *self);
+    if (!self)
+        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+    *self = (shared_context){.users = 1, .one_host = one_host};
+    signal_handlers handlers; /* UCC loads the rest of UCX only now */
+    save_handlers(&handlers);
+    hocket_status status = library ? HOCKET_OK : start_library();
+    if (!status)
+        status = create(self);
+    restore_handlers(&handlers);
+    if (status)
+        free(self);
+    else
+        *context = self;
+    return status;
+}
+
+void progress_context(shared_context *context)
+{
+    ucc_status_t result = ucc.ucc_context_progress(context->handle);
+    if (result < UCC_OK) {
+        context->error = result;
+        context->spoiled = true;
+    }
+}
+
+typedef struct farewell {
+    ucc_context_h context;
+    atomic_bool one_has_left; /* of the two threads; the other frees this */
+} farewell;
+
+static void *destroy(void *argument)
+{
+    farewell *self = argument;
+    if (CALL(ucc_context_destroy, self->context))
+        host->log("UCC could not destroy a context");
+    if (atomic_exchange(&self->one_has_left, true))
+        free(self);
+    return NULL;
+}
+
+/* UCC flushes each connection first, and for that UCX may wait for the peer without end. */
+void release_context(shared_context *context)
+{
+    if (--context->users)
+        return;
+    farewell *task = context->spoiled ? NULL : calloc(1, sizeof *task);
+    if (task)
+        task->context = context->handle;
+    free(context);
+    if (!task || start_quiet_thread(destroy, task) != 0) {
+        free(task);
+        return;
+    }
+    pthread_mutex_unlock(&ucc_lock);
+    for (double end = seconds_now() + FAREWELL_SECONDS; !task->one_has_left && seconds_now() < end;)
+        pause_briefly();
+    if (atomic_exchange(&task->one_has_left, true))
+        free(task);
+    pthread_mutex_lock(&ucc_lock);
+}
