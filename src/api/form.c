@@ -258,6 +258,9 @@ static hocket_status explain_barrier(const hk_formation *self, hocket_status sta
     hk_time span = status == HOCKET_ERR_TIMEOUT                  ? HK_SECOND
                    : inherited || status == HOCKET_ERR_PEER_LOST ? HK_SECOND / 2
                                                                  : 0;
+    /* In a split, a rank in a meeting shows whom it waits for. Lingering would only get this one blamed. */
+    if (status == HOCKET_ERR_TIMEOUT && self->errand.call_number && !inherited)
+        span = 0;
     hocket_status better = await_better_cause(self, span);
     if (better || !self->known_as)
         return better ? better : status;

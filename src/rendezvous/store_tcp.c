@@ -129,6 +129,8 @@ static hocket_status check_room(const tcp_store *self)
 {
     if (self->dialogue.answer.outcome != HK_STORE_FULL)
         return HOCKET_OK;
+    if (self->server && (errno = hk_store_server_fault(self->server)))
+        return hk_fail_errno("cannot serve %s", self->name);
     hk_failure_set(HOCKET_ERR_SYSTEM, "%s has no room for another key, or cannot allocate memory",
                    self->name);
     return blame_server(self, "refused a request");

@@ -35,7 +35,8 @@ struct hk_store_server {
     pthread_mutex_t table_lock;
     void *table;
     size_t key_count, most_keys;
-    bool out_of_memory;
+    _Atomic int fault;     /* errno, once it cannot go on */
+    hk_time starved_since; /* since when it has had no descriptor for a visitor, or 0 */
 
     pthread_t thread;
     int listener, stop;
@@ -52,6 +53,18 @@ static int compare_keys(const void *a, const void *b)
     return strcmp(a, b);
 }
 
+/* A store that went on without some rank's key would make that rank look absent. */
+static void break_down(hk_store_server *self, int error)
+{
+    self->fault = error;
+    shutdown(self->listener, SHUT_RDWR);
+}
+
+int hk_store_server_fault(const hk_store_server *server)
+{
+    return server->fault;
+}
+
 static pair *add_pair(hk_store_server *self, const char *key)
 {
     if (self->key_count == self->most_keys)
@@ -63,10 +76,8 @@ static pair *add_pair(hk_store_server *self, const char *key)
         self->key_count++;
         return added;
     }
-    /* A store that went on without the key would make its owner look absent. */
     free(added);
-    self->out_of_memory = true;
-    shutdown(self->listener, SHUT_RDWR);
+    break_down(self, ENOMEM);
     return NULL;
 }
 
@@ -94,7 +105,7 @@ static uint8_t apply(hk_store_server *self, const hk_store_query *query, char va
 void hk_store_server_answer(hk_store_server *server, const hk_store_query *query, hk_store_answer *answer)
 {
     pthread_mutex_lock(&server->table_lock);
-    answer->outcome = server->out_of_memory ? HK_STORE_FULL : apply(server, query, answer->value);
+    answer->outcome = server->fault ? HK_STORE_FULL : apply(server, query, answer->value);
     pthread_mutex_unlock(&server->table_lock);
 }
 
@@ -159,6 +170,13 @@ static void admit(hk_store_server *self)
 {
     bool seat_is_free = self->visitor_count < self->seats;
     int link = seat_is_free ? hk_network_accept(self->listener) : -1;
+    bool starved = link < 0 && !self->visitor_count && (hk_is_shortage(errno) || hk_is_forbidden(errno));
+    if (!starved)
+        self->starved_since = 0;
+    else if (!self->starved_since)
+        self->starved_since = hk_now();
+    else if (hk_now() - self->starved_since > FAIR_TURN && !self->fault)
+        break_down(self, errno);
     if (link < 0) {
         if (!seat_is_free || (errno != EAGAIN && errno != ECONNABORTED))
             make_room(self);

@@ -11,6 +11,8 @@ hocket_status hk_store_server_start(int listener, hk_digest job, hk_digest secre
                                     hk_store_server **server);
 /* For the process that runs it, which needs no connection. */
 void hk_store_server_answer(hk_store_server *server, const hk_store_query *query, hk_store_answer *answer);
+/* The errno for which it has stopped serving, or 0. It then answers HK_STORE_FULL. */
+int hk_store_server_fault(const hk_store_server *server);
 void hk_store_server_stop(hk_store_server *server);
 
 #endif

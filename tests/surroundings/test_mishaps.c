@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -160,13 +161,15 @@ static const struct CMUnitTest TESTS[] = {
 
 int main(int argc, char **argv)
 {
+    const char *only = getenv("TEST_SETTINGS"); /* digits, to look into a failure */
     if (!getenv("TEST_THOROUGH"))
         return job_main(argc, argv, TESTS, COUNT_OF(TESTS));
     /* One setting at a time, to stay within the harness's patience. */
     int failed = 0;
     for (stride = 1; first_setting < COUNT_OF(SETTINGS); first_setting++) {
         end_of_settings = first_setting + 1;
-        failed |= job_main(argc, argv, TESTS, COUNT_OF(TESTS));
+        if (!only || strchr(only, '0' + (int)first_setting))
+            failed |= job_main(argc, argv, TESTS, COUNT_OF(TESTS));
     }
     return failed;
 }
