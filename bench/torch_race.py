@@ -7,6 +7,7 @@ import argparse
 import os
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import geometric_mean, median
@@ -58,7 +59,8 @@ def race(theirs: Step, ours: Step, seconds: float) -> Result:
     """Batches take turns for about `seconds`. Ranks decide by times that they share, and so stay in step."""
     steps = theirs, ours
     calls = [max(1, int(seconds / 30 / min(timed(step, 1)[1] for _ in range(3)))) for step in steps]
-    rounds, spent = [], 0.0
+    rounds: list[tuple[float, ...]] = []
+    spent = 0.0
     while spent < seconds or len(rounds) < 7:
         order = (0, 1) if len(rounds) % 2 else (1, 0)
         times = {side: timed(steps[side], calls[side]) for side in order}
@@ -154,6 +156,7 @@ def training(kind: str, group: Any) -> tuple[Step, list[float]]:
     else:
         for module in (*blocks, model):
             fully_shard(module, mesh=DeviceMesh.from_group(group, "cpu"))
+    warnings.filterwarnings("ignore", ".*returned a view tensor")  # nothing here writes to it
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     generator, losses = torch.Generator().manual_seed(dist.get_rank()), []
 

@@ -16,7 +16,7 @@ def main() -> None:
         inputs = torch.randn(32, 16)
         loss = torch.nn.functional.mse_loss(model(inputs), inputs.sum(dim=1, keepdim=True))
         optimizer.zero_grad()
-        loss.backward()
+        loss.backward()  # type: ignore[no-untyped-call]
         optimizer.step()
         if step % 25 == 0:
             mean = loss.detach()

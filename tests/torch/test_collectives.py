@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed import ReduceOp
+from torch.distributed.distributed_c10d import _coalescing_manager
 from torch_job import both_shapes, needs_backend_class
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")  # the former names of the tensor forms
@@ -271,12 +272,12 @@ def test_coalesced_calls(job, backend):
 
         for device, asynchronous in itertools.product([None, torch.device("cpu")], [False, True]):
             wholes, pieces = [torch.empty(SIZE * n) for n in (1, 2)], [torch.empty(n) for n in (1, 2)]
-            with dist._coalescing_manager(device=device, async_ops=asynchronous) as manager:
+            with _coalescing_manager(device=device, async_ops=asynchronous) as manager:
                 for whole, piece in zip(wholes, pieces, strict=True):
                     dist.all_gather_into_tensor(whole, piece.fill_(rank))
             manager.wait()
             assert wholes[1].tolist() == [0, 0, 1, 1, 2, 2]
-            with dist._coalescing_manager(device=device, async_ops=asynchronous) as manager:
+            with _coalescing_manager(device=device, async_ops=asynchronous) as manager:
                 for whole, piece in zip(wholes, pieces, strict=True):
                     dist.reduce_scatter_tensor(piece, whole)
             manager.wait()

@@ -239,7 +239,8 @@ def test_ctrl_c_ends_a_wait(job, where):
                 with pytest.raises(hocket.AbortedError, match="rank 0"):
                     dist.barrier()
             return
-        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)  # a Timer's thread would change the path
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
         with pytest.raises(KeyboardInterrupt):
             {
                 "init": lambda: job.join(rank, 2),

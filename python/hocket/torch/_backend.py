@@ -62,11 +62,11 @@ class Backend(c10d.Backend):
     def end_coalescing(self) -> Work:
         return self.calls.end_coalescing()
 
-    def split(self, store: dist.Store, ranks: list[int], options: Any) -> "Backend | None":
+    def split(self, store: c10d.Store, ranks: list[int], options: Any) -> "Backend | None":
         if self.calls.rank not in ranks:
             return None if COMPLETE else _closed_backend(options)
         members = [self.calls.members[rank] if self.calls.members else rank for rank in ranks]
-        store = dist.PrefixStore(f"hocket/{options.group_name}/", store)
+        store = c10d.PrefixStore(f"hocket/{options.group_name}/", store)
         comm = meet(store, ranks.index(self.calls.rank), len(ranks), seconds(options._timeout), members)
         forward_work_queries()
         return Backend(Calls(comm, members), options._timeout, options.group_name)
@@ -120,7 +120,7 @@ _UNKNOWN_OPERATION = 100  # c10d::OpType; the Works of Gloo and NCCL know theirs
 
 
 def _work_behind(stand_in: Any) -> Work | None:
-    if type(stand_in) is not dist.Work or stand_in._get_op_type() != _UNKNOWN_OPERATION:
+    if stand_in._get_op_type() != _UNKNOWN_OPERATION or type(stand_in) is not dist.Work:
         return None
     this_thread.probing, this_thread.newest = True, None
     try:

@@ -138,7 +138,7 @@ class Buffers:
                 self._outputs += tensors
                 return spread[0], counts, spread[1]
         staged = tensors[0].new_empty(sum(counts))
-        for tensor, piece in zip(tensors, staged.split(counts), strict=True):
+        for tensor, piece in zip(tensors, staged.split_with_sizes(counts), strict=True):
             _check_writable(tensor)
             self.copies.append((tensor, piece.view(tensor.shape)))
         return self._span(staged), counts, None
@@ -153,7 +153,7 @@ class Buffers:
         if spread and not self._meets_output(tensors):
             return spread[0], counts, spread[1]
         staged = tensors[0].new_empty(sum(counts))
-        for tensor, piece in zip(tensors, staged.split(counts), strict=True):
+        for tensor, piece in zip(tensors, staged.split_with_sizes(counts), strict=True):
             piece.view(tensor.shape).copy_(tensor.detach())
         return self._span(staged), counts, None
 

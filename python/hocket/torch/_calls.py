@@ -1,6 +1,6 @@
 """Every call of a PyTorch back end, under PyTorch's names, on one communicator.
 
-All start as requests, blocking ones too, because PyTorch may call a group from several threads.
+Here all start as requests, blocking ones too, because PyTorch may call a group from several threads.
 """
 
 import functools

@@ -78,7 +78,7 @@ ROUTES = {name: _route(name) for name in (*COLLECTIVES, *TRANSFERS)}
 
 
 class DispatchingGroup(Common):
-    def __init__(self, store: dist.Store, backend: Backend, devices: list[torch.device]) -> None:
+    def __init__(self, store: c10d.Store, backend: Backend, devices: list[torch.device]) -> None:
         super().__init__(store, backend.rank(), backend.size())
         self.calls = backend.calls
         self._hooked = os.environ.get("TORCH_DIST_NAN_CHECK") == "1"

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C import _distributed_c10d as c10d
 from torch.distributed.constants import default_pg_timeout
 
 from hocket.torch._calls import COLLECTIVES, FORMER_NAMES, TRANSFERS, Calls, seconds
@@ -49,8 +50,8 @@ class Group(Common):
 
     supports_coalescing = supports_splitting = False
 
-    def __init__(self, store: dist.Store, calls: Calls, devices: list[torch.device]) -> None:
-        super().__init__(calls.rank, calls.size)  # type: ignore[call-arg,arg-type]
+    def __init__(self, store: c10d.Store, calls: Calls, devices: list[torch.device]) -> None:
+        super().__init__(calls.rank, calls.size)  # type: ignore[call-arg]
         self.calls, self._store, self._devices = calls, store, devices
         self._name = self._description = ""
 
@@ -61,7 +62,7 @@ class Group(Common):
     def _get_backend(self, device: torch.device) -> Any:
         return self
 
-    def get_group_store(self) -> dist.Store:
+    def get_group_store(self) -> c10d.Store:
         return self._store
 
     def getGroupName(self) -> str:

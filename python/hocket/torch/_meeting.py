@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-import torch.distributed as dist
+from torch._C import _distributed_c10d as c10d
 
 import hocket
 
@@ -13,7 +13,7 @@ class _Store:
     hocket recognises the records that earlier groups left, and reads on until they are replaced.
     """
 
-    def __init__(self, store: dist.Store) -> None:
+    def __init__(self, store: c10d.Store) -> None:
         self._store = store
 
     def set(self, key: str, value: str, /) -> None:
@@ -35,7 +35,7 @@ def add_global_ranks(error: hocket.Error, members: Sequence[int]) -> None:
 
 
 def meet(
-    store: dist.Store, rank: int, size: int, timeout: float | None, members: Sequence[int]
+    store: c10d.Store, rank: int, size: int, timeout: float | None, members: Sequence[int]
 ) -> hocket.Communicator:
     try:
         return hocket.init(rank, size, store=_Store(store), timeout=timeout)

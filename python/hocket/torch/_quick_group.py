@@ -4,6 +4,7 @@ Reading one attribute of a tensor costs about as much as a small collective, so 
 case takes the general route, which also explains what is wrong with it.
 """
 
+from _thread import _count as other_threads
 from typing import Any
 
 from torch import Tensor
@@ -59,15 +60,20 @@ def _spans(input: Any, output: Any, input_times: int, output_times: int) -> tupl
 
 
 class QuickGroup(DispatchingGroup):
-    def _run(self, start: Any, arguments: tuple[Any, ...], output: Tensor, options: Any) -> Any:
+    def _run(self, name: str, arguments: tuple[Any, ...], output: Tensor, options: Any) -> Any:
         """Gives None for a blocking call, as NCCL does."""
         calls, timeout = self.calls, options.timeout
+        limit = calls.timeout if timeout.days < 0 else seconds(timeout)
         try:
-            request = start(*arguments, timeout=calls.timeout if timeout.days < 0 else seconds(timeout))
             if options.asyncOp:
+                request = getattr(calls.comm, "i" + name)(*arguments, timeout=limit)
                 return calls.make_work([request], [output], (), options)
             calls.count += 1
-            request.wait()
+            # hocket's blocking form is the fastest, but no other thread may start a collective meanwhile.
+            if limit is None and not other_threads():
+                getattr(calls.comm, name)(*arguments)
+            else:
+                getattr(calls.comm, "i" + name)(*arguments, timeout=limit).wait()
         except hocket.Error as error:
             add_global_ranks(error, calls.members)
             raise
@@ -78,21 +84,21 @@ class QuickGroup(DispatchingGroup):
             if type(options) is AllreduceOptions and (data := _span(tensors)):
                 op = OPS_BY_HASH.get(hash(options.reduceOp))
                 if op is not None:
-                    return self._run(self.calls.comm.iallreduce, (data, None, op), tensors[0], options)
+                    return self._run("allreduce", (data, None, op), tensors[0], options)
         return ROUTES["allreduce"](self, *arguments, **keywords)
 
     def broadcast(self, *arguments: Any, **keywords: Any) -> Any:
         if len(arguments) == 2 and not (self._hooked or modes() or profiling() or tracking_work()):
             tensors, options = arguments
             if type(options) is BroadcastOptions and (data := _span(tensors)):
-                return self._run(self.calls.comm.ibroadcast, (data, options.rootRank), tensors[0], options)
+                return self._run("broadcast", (data, options.rootRank), tensors[0], options)
         return ROUTES["broadcast"](self, *arguments, **keywords)
 
     def all_gather_single(self, *arguments: Any, **keywords: Any) -> Any:
         if len(arguments) == 3 and not (self._hooked or modes() or profiling() or tracking_work()):
             output, input, options = arguments
             if type(options) is AllgatherOptions and (spans := _spans(input, output, self.calls.size, 1)):
-                return self._run(self.calls.comm.iallgather, spans, output, options)
+                return self._run("allgather", spans, output, options)
         return ROUTES["all_gather_single"](self, *arguments, **keywords)
 
     def reduce_scatter_single(self, *arguments: Any, **keywords: Any) -> Any:
@@ -101,7 +107,7 @@ class QuickGroup(DispatchingGroup):
             if type(options) is ReduceScatterOptions and (spans := _spans(input, output, 1, self.calls.size)):
                 op = OPS_BY_HASH.get(hash(options.reduceOp))
                 if op is not None:
-                    return self._run(self.calls.comm.ireduce_scatter, (*spans, op), output, options)
+                    return self._run("reduce_scatter", (*spans, op), output, options)
         return ROUTES["reduce_scatter_single"](self, *arguments, **keywords)
 
     def all_to_all_single(self, *arguments: Any, **keywords: Any) -> Any:
@@ -111,5 +117,5 @@ class QuickGroup(DispatchingGroup):
             if even and (spans := _spans(input, output, 1, 1)):
                 shape = input.shape
                 if shape and shape == output.shape and not shape[0] % self.calls.size:
-                    return self._run(self.calls.comm.ialltoall, spans, output, options)
+                    return self._run("alltoall", spans, output, options)
         return ROUTES["all_to_all_single"](self, *arguments, **keywords)

@@ -45,7 +45,7 @@ def scaled(tensor: Tensor, factor: Any) -> Tensor:
         return tensor
     if isinstance(factor, Tensor):
         factor = factor.detach().reshape(())
-    return (tensor.detach() * factor).to(tensor.dtype)
+    return tensor.detach().mul(factor).to(tensor.dtype)
 
 
 def start_sparse_sum(
