@@ -123,12 +123,16 @@ typedef struct hocket_config {
      * failure. Only hocket_init calls it, on the calling thread, and cannot end a call that hangs. */
     int (*allgather)(void *context, const void *own, void *all, size_t bytes);
     void *allgather_context;
+    const char *p2p_check;
+    /* For the back end to build on: an MPI_Comm *, or an HcclRootInfo * that a driver made. It must last as
+     * long as the communicator. */
+    const void *adopt;
 } hocket_config;
 
 #define HOCKET_CONFIG_INIT                                                                              \
     {                                                                                                   \
         sizeof(hocket_config), HOCKET_UNSET, HOCKET_UNSET, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, \
-            NULL, NULL, NULL, NULL, NULL, NULL                                                          \
+            NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL                                              \
     }
 
 hocket_status hocket_make_group_id(hocket_group_id *id);

@@ -94,6 +94,8 @@ static hocket_status check_arguments(void **pointer, const hocket_opts *options)
 {
     if (!pointer)
         return hk_refuse("pointer is NULL");
+    if (options->memory != HOCKET_MEMORY_HOST)
+        return hk_fail(HOCKET_ERR_UNSUPPORTED, "opts.memory is a device's, but it makes only host memory");
     if (hk_returns_at_once(options))
         return hk_fail(HOCKET_ERR_UNSUPPORTED,
                        "it always blocks, so opts.request and opts.callback must be NULL");

@@ -3,7 +3,17 @@
 #define HK_COLLECTIVE_H
 
 #include "api/entry.h"
+#include "api/vendor_calls.h"
 #include "schedule/choice.h"
+
+/* Runs or starts a call whose arguments have passed. */
+static inline hocket_status hk_collective_dispatch(hocket_request *request, const hocket_opts *options)
+{
+    if (hk_is_for_vendor(request))
+        return hk_vendor_collective(request, options);
+    hk_choice_plan(request->comm, &request->call);
+    return hk_dispatch(request, options);
+}
 
 /* Checks the type, reduction and root, where `kind` has them, and puts them in the call. */
 static inline hocket_status hk_check_collective(const hocket_comm *comm, hk_call *call, hk_kind kind,

@@ -76,8 +76,7 @@ collective(hocket_comm *comm, const hocket_opts *opts, arguments given)
         return HOCKET_ERR_ARGUMENT;
     if (hk_enter(comm, &request, given.kind, opts, &options) || check(comm, &request.call, given))
         return hk_refuse_call(comm, given.kind);
-    hk_choice_plan(comm, &request.call);
-    return hk_dispatch(&request, opts ? &options : NULL);
+    return hk_collective_dispatch(&request, opts ? &options : NULL);
 }
 
 static inline use at_root(const hocket_comm *comm, int root, use how, use elsewhere)

@@ -23,10 +23,9 @@ hocket_status hk_check_options(hocket_request *request, const hocket_opts *given
         return hk_refuse("opts.label is longer than %d bytes", HOCKET_MAX_LABEL);
     if ((unsigned)options->memory > HOCKET_MEMORY_NPU)
         return hk_refuse("opts.memory is %d, which is no hocket_memory", (int)options->memory);
-    if (options->memory != HOCKET_MEMORY_HOST || options->stream)
-        return hk_fail(HOCKET_ERR_UNSUPPORTED,
-                       "%s needs a device back end; the native one serves host memory",
-                       options->stream ? "opts.stream" : "opts.memory");
+    if (options->memory == HOCKET_MEMORY_HOST && options->stream)
+        return hk_fail(HOCKET_ERR_UNSUPPORTED, "opts.stream is set, but opts.memory is the host's");
+    request->call.place = (uint8_t)options->memory;
     if (options->timeout > 0)
         request->timeout = hk_from_seconds(options->timeout);
     if (options->label && *options->label)

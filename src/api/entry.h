@@ -64,6 +64,7 @@ static inline hocket_status hk_enter(hocket_comm *comm, hocket_request *request,
     hk_request_init(request, comm, comm->timeout);
     request->call.kind = (uint8_t)kind;
     request->call.label = NULL;
+    request->call.place = HOCKET_MEMORY_HOST;
     return given ? hk_check_options(request, given, options) : HOCKET_OK;
 }
 

@@ -12,22 +12,27 @@
 
 hocket_status hk_check_choices(const hk_settings *settings, char terms[HK_TERMS_BYTES])
 {
-    if (settings->backend > HK_BACKEND_NATIVE)
-        return hk_fail(HOCKET_ERR_UNSUPPORTED,
-                       "HOCKET_BACKEND is %s, but this version has only the native back end",
-                       hk_backend_names[settings->backend]);
     if (*settings->tuning)
         return hk_fail(HOCKET_ERR_UNSUPPORTED, "HOCKET_TUNING is set, but this version has no tuning files");
     hk_tuning tuning = {0};
     hocket_status status = hk_forced_read(settings, &tuning);
     if (status)
         return status;
+    bool on_vendor = settings->backend == HK_BACKEND_UCC || settings->backend == HK_BACKEND_MPI;
+    for (int kind = HK_ALLREDUCE; on_vendor && kind <= HK_ALLTOALLV; kind++)
+        if (tuning.forced[kind] || settings->custom_allreduce == HK_ON)
+            return hk_fail(HOCKET_ERR_UNSUPPORTED,
+                           "%s, but HOCKET_BACKEND is %s, which picks its own algorithms",
+                           tuning.forced[kind] ? "HOCKET_ALGORITHM is set" : "HOCKET_CUSTOM_ALLREDUCE is on",
+                           hk_backend_names[settings->backend]);
     hk_text text = hk_text_start(terms, HK_TERMS_BYTES);
     hk_text_add(&text, "HOCKET_ALGORITHM=");
     hk_forced_text(&tuning, &text);
 
     hk_text_add(&text, "\nHOCKET_CUSTOM_ALLREDUCE=%s\nHOCKET_TRANSPORT=%s\n",
                 hk_switch_names[settings->custom_allreduce], hk_transport_names[settings->transport]);
+    hk_text_add(&text, "HOCKET_BACKEND=%s\nHOCKET_P2P_CHECK=%s\n", hk_backend_names[settings->backend],
+                hk_switch_names[settings->p2p_check]);
     return HOCKET_OK;
 }
 
@@ -146,6 +151,9 @@ static hocket_status equip(hocket_comm *comm, hk_formation *self)
     comm->secret = self->secret;
     memcpy(&comm->group, hk_errand_secret(comm, &(hk_token){"group"}).bytes, sizeof comm->group);
     comm->crowded = self->crowded;
+    comm->vendor.backend = self->settings->backend;
+    comm->vendor.p2p_check = self->settings->p2p_check;
+    comm->vendor.ranks_per_root = self->settings->ranks_per_root;
     comm->agreement = hk_agreement_schedule;
     comm->small_alltoall = hk_schedule_small_alltoall;
     hk_text_copy(comm->interface, sizeof comm->interface, self->settings->interface);

@@ -9,7 +9,7 @@
 
 /* Refuses the choices that cannot be honoured. Otherwise writes those that all ranks must share, as
  * NAME=VALUE lines. */
-enum { HK_TERM_COUNT = 3, HK_TERMS_BYTES = 640 };
+enum { HK_TERM_COUNT = 5, HK_TERMS_BYTES = 704 };
 hocket_status hk_check_choices(const hk_settings *settings, char terms[HK_TERMS_BYTES]);
 
 typedef struct hk_formation {

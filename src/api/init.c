@@ -1,4 +1,5 @@
 /* hocket_init: the ranks tell each other where they are, and form the first communicator. */
+#include "api/backend.h"
 #include "api/entry.h"
 #include "api/form.h"
 #include "rendezvous/exchange.h"
@@ -192,6 +193,8 @@ static hocket_status start(start_up *self, const hocket_config *given, hocket_co
     hk_recorder_set_rank(&self->recorder, self->settings.rank);
     status = join(self, &config, comm);
     hk_exchange_close(self->exchange, status);
+    if (!status)
+        status = hk_backend_start(*comm, &(hk_origin){.adopt = config.adopt});
     if (status && *comm) {
         hk_failure cause = *hk_last_failure();
         hk_fail_from_outside(*comm);

@@ -12,6 +12,9 @@ static hocket_status read_config(hk_offspring *self, const hocket_comm *parent, 
     *config = (hocket_config)HOCKET_CONFIG_INIT;
     *settings = (hk_settings){.timeout = parent->timeout,
                               .transport = parent->transport,
+                              .backend = parent->vendor.backend,
+                              .p2p_check = parent->vendor.p2p_check,
+                              .ranks_per_root = parent->vendor.ranks_per_root,
                               .custom_allreduce = parent->tuning.custom_allreduce};
     hk_text_copy(settings->interface, sizeof settings->interface, parent->interface);
     hocket_status status = given ? hk_import_struct("config", config, sizeof *config, given) : HOCKET_OK;

@@ -7,6 +7,7 @@
  * A rank that fails short of the first goes back to the roll call, but keeps the communicator, since another
  * may have passed. If one has, it fails in the second, and so tells every rank the verdict before it returns.
  */
+#include "api/backend.h"
 #include "api/entry.h"
 #include "api/roll.h"
 #include "base/log.h"
@@ -224,8 +225,8 @@ static hocket_status await_proposal(shrinking *self)
             self->warned = true;
         }
         /* Each look reads every rank's card. */
-        struct timespec pause =
-            hk_to_timespec(hk_earlier(self->old->size * 50 * HK_MICROSECOND + (now - start) / 4, HK_TICK / 2));
+        struct timespec pause = hk_to_timespec(
+            hk_earlier(self->old->size * 50 * HK_MICROSECOND + (now - start) / 4, HK_TICK / 2));
         nanosleep(&pause, NULL);
     }
 }
@@ -293,7 +294,7 @@ static void announce(shrinking *self, bool agreed, bool all_know)
     hk_comm_unlock(old);
 }
 
-static hocket_comm *hand_over(shrinking *self)
+static hocket_status hand_over(shrinking *self, hocket_comm **survivors)
 {
     hocket_comm *comm = self->held;
     hk_comm_lock(comm);
@@ -301,7 +302,15 @@ static hocket_comm *hand_over(shrinking *self)
     comm->interrupt_context = self->offspring.config.interrupt_context;
     hk_comm_unlock(comm);
     hk_recorder_publish(comm, &self->old->recorder, "hocket_shrink");
-    return comm;
+    *survivors = comm;
+    /* If it fails because another rank was lost, it is for the caller to shrink in turn. */
+    hocket_status status =
+        hk_backend_start(comm, &(hk_origin){.parent = self->old, .parent_ranks = comm->former_ranks});
+    if (status != HOCKET_ERR_UNSUPPORTED && status != HOCKET_ERR_BACKEND)
+        return HOCKET_OK;
+    self->ending = *hk_last_failure();
+    hk_backend_discard(survivors);
+    return status;
 }
 
 static hocket_status enter(shrinking *self)
@@ -349,7 +358,7 @@ static hocket_status shrink(shrinking *self, hocket_comm **survivors)
     if (status)
         drop_held(self, hk_shm_verdict(&old->shm));
     else
-        *survivors = hand_over(self);
+        status = hand_over(self, survivors);
     hk_comm_lock(old);
     hk_comm_release(old);
     return status ? hk_failure_adopt(&self->ending) : HOCKET_OK;

@@ -1,4 +1,5 @@
 /* hocket_split: one allgather of colours and keys, and then each colour forms its communicator. */
+#include "api/backend.h"
 #include "api/entry.h"
 #include "api/offspring.h"
 
@@ -66,12 +67,20 @@ static hocket_status divide(hocket_comm *comm, division *self, hocket_comm **par
     hk_enter(comm, &request, HK_SPLIT, NULL, NULL);
     request.timeout = self->part.settings.timeout;
     hocket_status status = hk_exchange_records(&request, &self->own, self->ballots, sizeof self->own);
-    if (status || self->own.color < 0)
+    if (status)
         return hk_errand_end(errand, status, true);
+    hk_origin origin = {comm, self->members, true, self->own.color, NULL};
     /* Every member comes to the same refusal by itself, so that need not fail the parent. */
-    if ((status = gather_members(comm, self)))
-        return hk_errand_end(errand, status, status == HOCKET_ERR_SYSTEM);
-    return hk_errand_end(errand, hk_form(&self->part.formation, part), true);
+    hocket_status refused = self->own.color < 0 ? HOCKET_OK : gather_members(comm, self);
+    if (refused == HOCKET_ERR_SYSTEM)
+        return hk_errand_end(errand, refused, true);
+    hk_failure refusal = *hk_last_failure();
+    if (!refused && self->own.color >= 0)
+        status = hk_form(&self->part.formation, part);
+    if (!status && (status = hk_backend_start(*part, &origin)))
+        hk_backend_discard(part);
+    return hk_errand_end(errand, status || !refused ? status : hk_failure_adopt(&refusal),
+                         status != HOCKET_OK);
 }
 
 hocket_status hocket_split(hocket_comm *comm, int color, int key, const hocket_config *config,

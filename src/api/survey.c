@@ -97,6 +97,11 @@ static hocket_status check_settings(hk_settings *settings)
     hk_layout_destroy(&pair.layout);
     if (!status && *settings->interface)
         status = hk_network_addresses(settings->interface, false, &unused);
+    const hk_plugin *plugin;
+    if (!status && settings->backend > HK_BACKEND_NATIVE &&
+        hk_plugins_find(hk_backend_names[settings->backend], &plugin))
+        status = hk_failure_prefix("HOCKET_BACKEND is %s, which cannot run: ",
+                                   hk_backend_names[settings->backend]);
     return status ? status : check_store(settings);
 }
 
@@ -291,9 +296,12 @@ static hocket_status check_redis(hk_settings *scratch)
 
 static void tell_parts(survey *self)
 {
-    for (int i = HK_BACKEND_NATIVE; hk_backend_names[i]; i++)
+    tell_part(self, "backends", "native", NULL);
+    for (int i = HK_BACKEND_NATIVE + 1; hk_backend_names[i]; i++) {
+        const hk_plugin *plugin;
         tell_part(self, "backends", hk_backend_names[i],
-                  i == HK_BACKEND_NATIVE ? NULL : "this build has no plug-in for it");
+                  problem_of(self, hk_plugins_find(hk_backend_names[i], &plugin)));
+    }
     tell_part(self, "stores", "tcp", NULL);
     tell_part(self, "stores", "file", NULL);
     tell_part(self, "stores", "redis", problem_of(self, check_redis(&self->trial)));

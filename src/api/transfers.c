@@ -1,5 +1,6 @@
 /* Sends, receives and batches of them. */
 #include "api/entry.h"
+#include "api/vendor_calls.h"
 
 static inline hocket_status check_transfer(const hocket_comm *comm, const hocket_transfer *transfer)
 {
@@ -21,6 +22,7 @@ static inline void prepare(hocket_request *request, const hocket_transfer *trans
     hk_messages_prepare(request, sending ? HK_SEND : HK_RECV, transfer->buffer, transfer->count,
                         transfer->dtype, transfer->peer, transfer->tag);
     request->transfer.source = sending ? NULL : transfer->source;
+    hk_vendor_claim_transfer(request);
 }
 
 static inline hocket_status transfer_one(hocket_comm *comm, hocket_transfer transfer, const hocket_opts *opts)
@@ -34,6 +36,8 @@ static inline hocket_status transfer_one(hocket_comm *comm, hocket_transfer tran
         return hk_refuse_call(comm, kind);
     const char *label = request.call.label;
     transfer.source = opts ? options.source : NULL;
+    if (__builtin_expect(request.call.place, 0))
+        return hk_device_transfers(&request, &transfer, 1, &options);
     prepare(&request, &transfer);
     request.call.label = label;
     return hk_dispatch(&request, opts ? &options : NULL);
@@ -82,6 +86,8 @@ hocket_status hocket_batch(hocket_comm *comm, const hocket_transfer *transfers, 
         return HOCKET_ERR_ARGUMENT;
     if (hk_enter(comm, &batch, HK_BATCH, opts, &options) || check_batch(comm, transfers, count))
         return hk_refuse_call(comm, HK_BATCH);
+    if (batch.call.place && count)
+        return hk_device_transfers(&batch, transfers, count, &options);
     bool blocking = !hk_returns_at_once(&options);
     if (blocking && count <= HK_LENGTH(few)) {
         batch.children = few;

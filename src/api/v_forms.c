@@ -131,8 +131,7 @@ static hocket_status run_with(hocket_comm *comm, const hocket_opts *opts, const 
         (given->out_layout.listed && check_outputs_apart(comm, call)) ||
         check_overlap(comm, call, &given->in_layout, &given->out_layout))
         return hk_refuse_call(comm, given->kind);
-    hk_choice_plan(comm, call);
-    return hk_dispatch(&request, opts ? &options : NULL);
+    return hk_collective_dispatch(&request, opts ? &options : NULL);
 }
 
 static hocket_status collective(hocket_comm *comm, const hocket_opts *opts, const arguments *given)

@@ -46,7 +46,7 @@ static const setting table[] = {
     {"HOCKET_RANKS_PER_ROOT", NUMBER, FIELD(ranks_per_root), .least = 1},
     {"HOCKET_CUSTOM_ALLREDUCE", CHOICE, FIELD(custom_allreduce), .choices = hk_switch_names,
      CONFIG(custom_allreduce)},
-    {"HOCKET_P2P_CHECK", CHOICE, FIELD(p2p_check), .choices = hk_switch_names},
+    {"HOCKET_P2P_CHECK", CHOICE, FIELD(p2p_check), .choices = hk_switch_names, CONFIG(p2p_check)},
     {"HOCKET_ALGORITHM", TEXT, FIELD(algorithm), CONFIG(algorithm)},
     {"HOCKET_TUNING", TEXT, FIELD(tuning)},
     {"HOCKET_TRACE", TEXT, FIELD(trace)},

@@ -10,7 +10,7 @@
 #include <stdbool.h>
 
 enum { HK_AUTO, HK_ON, HK_OFF };
-enum { HK_BACKEND_NATIVE = 1 };
+enum { HK_BACKEND_NATIVE = 1, HK_BACKEND_UCC, HK_BACKEND_MPI, HK_BACKEND_NCCL, HK_BACKEND_HCCL };
 enum { HK_TRANSPORT_SHM = 1, HK_TRANSPORT_TCP };
 
 /* The values of each choice, in the order of the constants above, and ended by NULL. */

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+const char *const hk_memory_names[] = {"host", "cuda", "npu", "unknown"};
+
 const hk_dtype_facts hk_dtypes[HOCKET_C128 + 1] = {
     [HOCKET_I8] = {"i8", 1, 1},         [HOCKET_U8] = {"u8", 1, 1},         [HOCKET_I16] = {"i16", 2, 2},
     [HOCKET_U16] = {"u16", 2, 2},       [HOCKET_I32] = {"i32", 4, 4},       [HOCKET_U32] = {"u32", 4, 4},

@@ -10,6 +10,7 @@ typedef struct hk_dtype_facts {
 } hk_dtype_facts;
 
 extern const hk_dtype_facts hk_dtypes[HOCKET_C128 + 1];
+extern const char *const hk_memory_names[4];
 
 /* Copies a caller's struct, which begins with its size, over `own`, which holds the defaults. */
 hocket_status hk_import_struct(const char *name, void *own, size_t own_bytes, const void *given);

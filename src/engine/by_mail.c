@@ -79,7 +79,7 @@ static bool write_letter(hocket_comm *comm, const hocket_request *request, hk_me
 static bool announce(hocket_comm *comm, hocket_request *send, hk_partner *partner)
 {
     const hk_call *call = &send->call;
-    if (may_send_whole(&comm->messages, partner, call->bytes)) {
+    if (!send->transfer.stripped && may_send_whole(&comm->messages, partner, call->bytes)) {
         if (!write_letter(comm, send, HK_WHOLE, call->in, call->bytes))
             return false;
         partner->spent += call->bytes + HK_EARLY_OVERHEAD;

@@ -47,7 +47,8 @@ void hk_by_tcp_announce(hocket_comm *comm, hocket_request *send)
     hk_partner *partner = &comm->messages.partners[send->transfer.peer];
     /* A collective's receives are seldom far behind its sends, so it saves the round trip for longer. */
     size_t most = send->transfer.internal ? HK_FRAME_MOST_BYTES : HOCKET_EAGER_BYTES;
-    bool whole = send->call.bytes <= most && partner->spent - partner->credit < HK_EARLY_LIMIT;
+    bool whole = !send->transfer.stripped && send->call.bytes <= most &&
+                 partner->spent - partner->credit < HK_EARLY_LIMIT;
     if (whole)
         partner->spent += send->call.bytes + HK_EARLY_OVERHEAD;
     queue(comm, send, whole ? HK_WHOLE : HK_OFFER, whole ? send->call.bytes : 0);

@@ -19,6 +19,7 @@ const hk_kind_facts hk_kinds[HK_BATCH + 1] = {
     [HK_ALLTOALLV] = {"alltoallv", .typed = true},
     [HK_SPLIT] = {.name = "split"},
     [HK_ALLOC] = {.name = "alloc"},
+    [HK_CONNECT] = {.name = "connect"},
     [HK_REFUSED] = {.name = "refused"},
     [HK_SEND] = {"send", .counted = true, .typed = true},
     [HK_RECV] = {"recv", .counted = true, .typed = true},
@@ -40,6 +41,7 @@ hk_call hk_call_from_fingerprint(hk_fingerprint fingerprint, const char *remark)
     return (hk_call){.kind = kind,
                      .dtype = (uint8_t)hk_min((uint8_t)(fingerprint.shape >> 8), HK_DTYPE_COUNT - 1),
                      .op = (uint8_t)hk_min((uint8_t)(fingerprint.shape >> 16), HK_OP_COUNT - 1),
+                     .place = (uint8_t)(fingerprint.shape >> 24),
                      .root = (int)(fingerprint.shape >> 32),
                      .count = fingerprint.count,
                      .label = fingerprint.label || kind == HK_REFUSED ? remark : NULL};
@@ -67,9 +69,17 @@ void hk_call_describe(hk_text *text, const hk_call *call, int tag)
     if (facts->rooted)
         hk_text_add(text, ", root %d", call->root);
     if (call->kind == HK_RECV && call->root == HOCKET_ANY_SOURCE)
-        hk_text_add(text, ", from any rank, tag %d", tag);
+        hk_text_add(text, ", from any rank");
     else if (call->kind == HK_SEND || call->kind == HK_RECV)
-        hk_text_add(text, ", %s rank %d, tag %d", call->kind == HK_SEND ? "to" : "from", call->root, tag);
+        hk_text_add(text, ", %s rank %d", call->kind == HK_SEND ? "to" : "from", call->root);
+    /* Negative tags are the library's own. */
+    if ((call->kind == HK_SEND || call->kind == HK_RECV) && tag >= 0)
+        hk_text_add(text, ", tag %d", tag);
+    if (call->place)
+        hk_text_add(text, "%s%s memory", separator(text),
+                    hk_memory_names[call->place % (1 << HK_MEMORY_BITS)]);
+    if (call->place >> HK_MEMORY_BITS)
+        hk_text_add(text, ", the device and stream used as number %d", (call->place >> HK_MEMORY_BITS) + 1);
     if (call->label) {
         hk_text_add(text, "%slabel ", separator(text));
         hk_text_add_quoted(text, call->label);

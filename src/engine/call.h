@@ -27,6 +27,7 @@ typedef enum hk_kind {
     HK_ALLTOALLV,
     HK_SPLIT,
     HK_ALLOC,
+    HK_CONNECT, /* a step of a vendor's start-up, which takes no call number */
     HK_REFUSED, /* stands in for a collective with a bad argument */
     HK_SEND,
     HK_RECV,
@@ -55,7 +56,7 @@ typedef struct hk_piece {
     size_t offset, bytes;
 } hk_piece;
 
-enum { HK_EVERY_PEER = -1 };
+enum { HK_EVERY_PEER = -1, HK_MEMORY_BITS = 2 };
 
 /* Which bytes of a buffer go to, or come from, each peer. */
 typedef struct hk_side {
@@ -83,6 +84,7 @@ struct hk_call {
 
     hk_fold *fold;
     int fold_count;
+    uint8_t place; /* its hocket_memory, and above HK_MEMORY_BITS which of the groups on a device it uses */
     bool private_input; /* the call overwrites input that a peer would be reading in place */
     bool lends;         /* peers are to read buffers from hocket_alloc in place */
     bool past_cache;    /* the output is too big to be worth caching */
@@ -124,7 +126,7 @@ uint64_t hk_call_balance(const hk_call *call, int rank, int size);
 static inline hk_fingerprint hk_call_fingerprint(const hk_call *call)
 {
     return (hk_fingerprint){.shape = call->kind | (uint64_t)call->dtype << 8 | (uint64_t)call->op << 16 |
-                                     (uint64_t)(uint32_t)call->root << 32,
+                                     (uint64_t)call->place << 24 | (uint64_t)(uint32_t)call->root << 32,
                             .count = call->count,
                             .label =
                                 call->label && call->kind != HK_REFUSED ? hk_label_hash(call->label) : 0};

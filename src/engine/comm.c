@@ -27,6 +27,7 @@ hocket_status hk_comm_create(int rank, hk_peer *peers, hk_layout layout, hocket_
     comm->watch.shortest = HK_FOREVER;
     hk_trouble earlier;
     comm->answers.troubles_before = comm->answers.trouble_count = hk_waits_last_trouble(&earlier);
+    hk_vendor_init(&comm->vendor);
     hk_list_init(&comm->pending);
     hk_list_init(&comm->collectives);
     hk_list_init(&comm->callbacks);
@@ -72,8 +73,11 @@ void hk_comm_free(hocket_comm *comm)
 
 static uint64_t count_completed(const hocket_comm *comm)
 {
-    if (!hk_list_empty(&comm->collectives))
-        return HK_ITEM(comm->collectives.next, hocket_request, queue)->number - 1;
+    HK_LIST_EACH(link, &comm->pending) {
+        const hocket_request *request = HK_ITEM(link, hocket_request, pending);
+        if (request->number && request->call.kind != HK_CONNECT)
+            return request->number - 1;
+    }
     return comm->meeting_call ? comm->meeting_call - 1 : comm->calls;
 }
 
@@ -103,6 +107,8 @@ static hocket_status end_requests(hocket_comm *comm, bool tell_other_hosts)
         hk_by_tcp_put_up_notice(comm, &comm->failure);
     if (tell_other_hosts && comm->spread && comm->failed == HOCKET_ERR_ABORTED)
         spread_abort(comm);
+    if (tell_other_hosts || !hk_list_empty(&comm->pending) || hk_shm_notice(&comm->shm))
+        hk_vendor_abort(comm);
     if (comm->watch.shows_stall)
         hk_watch_clear_stall(comm);
     HK_LIST_EACH(link, &comm->pending)
@@ -172,6 +178,7 @@ static void abandon_requests(hocket_comm *comm)
 void hk_comm_close(hocket_comm *comm)
 {
     hk_comm_lock(comm);
+    hk_vendor_drain(comm);
     comm->closed = true;
     /* After a failure only a notice is left to deliver, and perhaps to the very rank that is frozen. */
     hk_time linger = comm->failed ? HK_SECOND / 4 : hk_earlier(comm->timeout, 60 * HK_SECOND);
@@ -185,6 +192,7 @@ void hk_comm_close(hocket_comm *comm)
     }
     hk_recorder_close(&comm->recorder);
     hk_comm_unlock(comm);
+    hk_vendor_close(comm);
     if (comm->service)
         hk_service_release(comm);
     hk_comm_lock(comm);

@@ -15,6 +15,7 @@
 #include "engine/request.h"
 #include "engine/runner.h"
 #include "engine/spread.h"
+#include "engine/vendor.h"
 #include "engine/watch.h"
 #include "transport/doorbell.h"
 #include "transport/heap.h"
@@ -86,6 +87,7 @@ struct hocket_comm {
     hk_tcp tcp;
     hk_messages messages;
     hk_runner runner;
+    hk_vendor vendor;
     hk_watch watch;
     hk_losses losses;
     hk_deaths deaths;

@@ -158,7 +158,7 @@ static const hk_chain *find_roots(hocket_comm *comm, const hocket_request *reque
     /* Beside a rank that is frozen, one that is late may only be waiting for it outside hocket. */
     hk_condition least = worst ? hk_min(worst->root.condition, HK_FROZEN) : HK_UNHEARD;
     hk_text text = hk_text_start(found->words, sizeof found->words);
-    for (int i = 0; i < awaited->set.count && !comm->failed; i++) {
+    for (int i = 0; worst && i < awaited->set.count && !comm->failed; i++) {
         const hk_chain *chain = see_through_timeout(
             comm, request, hk_probes_follow(comm, request, awaited, awaited->set.ranks[i], now), now);
         if (chain->closed || chain->root.condition < least)
@@ -180,7 +180,11 @@ static const hk_chain *find_roots(hocket_comm *comm, const hocket_request *reque
     if (found->count > ROOTS_DESCRIBED)
         hk_text_add(&text, "; %d more ranks are missing too", found->count - ROOTS_DESCRIBED);
     if (!found->count)
-        hk_text_add(&text, "no rank has made the matching call");
+        hk_text_add(
+            &text,
+            awaited->with_vendor
+                ? "the back end has not finished it, although the ranks have made the call and none is frozen"
+                : "no rank has made the matching call");
     return NULL;
 }
 

@@ -11,6 +11,7 @@
 
 /* A failure explains an exit only if that follows soon. */
 enum { TROUBLE_COUNTS_FOR_SECONDS = 60 };
+#define FLYING_GRACE (10 * HK_TICK)
 #define AFTER_TROUBLE "; before that, it had failed in another group: "
 
 hk_fate hk_losses_fate(hocket_comm *comm, int peer)
@@ -86,6 +87,44 @@ void hk_losses_require(hocket_comm *comm, int peer, hk_kind kind)
     if (!comm->failed && hk_losses_fate(comm, peer) != HK_PRESENT)
         fail_request(comm, &(hocket_request){.call.kind = (uint8_t)kind, .comm = comm, .number = comm->calls},
                      peer);
+}
+
+/* `peer` is the one rank that matters, or negative for all. Returns -1 if none is dead. */
+static int find_dead(hocket_comm *comm, int peer)
+{
+    hk_death death = hk_deaths_known(comm);
+    if (death.first_missed_call && (peer < 0 || peer == death.rank))
+        return death.rank;
+    if (peer >= 0)
+        return hk_losses_fate(comm, peer) == HK_DEAD ? peer : -1;
+    for (int local = 0; local < comm->shm.size; local++)
+        if (hk_shm_fate(&comm->shm, local) == HK_DEAD)
+            return hk_comm_neighbour(comm, local);
+    return -1;
+}
+
+void hk_losses_require_alive(hocket_comm *comm, int peer, const hocket_request *request)
+{
+    int dead = comm->failed || hk_shm_notice(&comm->shm) ? -1 : find_dead(comm, peer);
+    if (dead >= 0)
+        fail_request(comm, request, dead);
+}
+
+/* A rank may exit once its own part is done, so a call gets a moment to finish without it. */
+static void look_at_flying(hocket_comm *comm, hk_time now)
+{
+    HK_LIST_EACH(link, &comm->vendor.flying) {
+        const hocket_request *request = HK_ITEM(link, hocket_request, queue);
+        int peer =
+            request->call.kind == HK_SEND || request->call.kind == HK_RECV ? request->transfer.peer : -1;
+        if (find_dead(comm, peer) < 0)
+            continue;
+        if (!comm->vendor.death_seen)
+            comm->vendor.death_seen = now;
+        if (now - comm->vendor.death_seen >= FLYING_GRACE)
+            hk_losses_require_alive(comm, peer, request->parent ? request->parent : request);
+        return;
+    }
 }
 
 void hk_losses_leave_word(hocket_comm *comm)
@@ -216,6 +255,8 @@ void hk_losses_look(hocket_comm *comm, hk_time now)
         hk_deaths_spread(comm, now);
     if (!comm->failed)
         look_at_requests(comm, now);
+    if (!comm->failed)
+        look_at_flying(comm, now);
     if (comm->spread && !comm->failed && !hk_shm_notice(&comm->shm) && !hk_list_empty(&comm->collectives))
         look_for_missed_call(comm);
 }

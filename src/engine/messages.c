@@ -153,7 +153,7 @@ bool hk_messages_awaited(hocket_comm *comm, const hocket_request *request, hk_ra
         return add_awaited(comm, &request->transfer, awaited);
     bool any_source = false;
     for (size_t i = 0; i < request->child_count; i++)
-        if (!request->children[i].done)
+        if (!request->children[i].done && request->children[i].stage != HK_FLYING)
             any_source |= add_awaited(comm, &request->children[i].transfer, awaited);
     return any_source;
 }

@@ -57,14 +57,23 @@ static inline void hk_messages_prepare(hocket_request *request, hk_kind kind, co
     call->bytes = count * hk_dtypes[dtype].size;
     call->in = call->out = (char *)buffer;
     call->label = NULL;
+    call->place = HOCKET_MEMORY_HOST;
     call->sends.pieces = call->receives.pieces = NULL;
     hk_transfer *transfer = &request->transfer;
     transfer->peer = peer;
     transfer->tag = tag;
-    transfer->internal = false;
+    transfer->internal = transfer->stripped = false;
     transfer->done = 0;
     transfer->lent = NULL;
     transfer->source = NULL;
+}
+
+/* Makes a prepared transfer the check of one that a vendor is to make. `call.out` keeps the buffer. */
+static inline void hk_messages_strip(hocket_request *request)
+{
+    request->call.bytes = 0;
+    request->call.in = NULL;
+    request->transfer.stripped = true;
 }
 
 /* Starts a send or receive, or else the request's children. It may finish, and be freed, at once. */

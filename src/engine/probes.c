@@ -124,7 +124,9 @@ const hk_chain *hk_probes_follow(hocket_comm *comm, const hocket_request *reques
 
 static int weight(const hk_chain *chain, const hk_awaited *awaited)
 {
-    return !chain->closed ? chain->root.condition : awaited->any ? -1 : HK_CUT_OFF + 1;
+    return !chain->closed                         ? chain->root.condition
+           : awaited->any || awaited->with_vendor ? -1
+                                                  : HK_CUT_OFF + 1;
 }
 
 const hk_chain *hk_probes_follow_all(hocket_comm *comm, const hocket_request *request,
@@ -138,5 +140,7 @@ const hk_chain *hk_probes_follow_all(hocket_comm *comm, const hocket_request *re
         if (gain > 0 || (gain == 0 && !chain->closed && chain->length < best->length))
             hk_chain_copy(best, chain);
     }
-    return awaited->set.count && !comm->failed ? best : NULL;
+    bool telling =
+        awaited->set.count && (!awaited->with_vendor || (!best->closed && best->root.condition >= HK_FROZEN));
+    return telling && !comm->failed ? best : NULL;
 }

@@ -12,7 +12,8 @@
 /* The ranks that a request waits for. */
 typedef struct hk_awaited {
     hk_rank_set set;
-    bool any; /* one of them would do, so it is deadlocked only if all of them are */
+    bool any;         /* one of them would do, so it is deadlocked only if all of them are */
+    bool with_vendor; /* all have made the call, so only one that is silent can be at fault */
 } hk_awaited;
 
 typedef struct hk_sighting {

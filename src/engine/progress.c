@@ -21,9 +21,11 @@ bool hk_progress(hocket_comm *comm, int spins)
     /* Read first: a call whose data was all there before a peer failed still finishes. */
     bool condemned = hk_shm_notice(&comm->shm) != NULL;
     bool moved = comm->messages.unfinished && hk_messages_advance(comm);
-    if (!comm->failed && !hk_list_empty(&comm->collectives))
+    if (!comm->failed && !hk_list_empty(&comm->collectives) && !comm->vendor.holding)
         moved |= comm->spread ? hk_spread_advance(comm)
                               : hk_lockstep_advance(comm, comm->messages.unfinished ? 0 : spins);
+    if (__builtin_expect(!hk_list_empty(&comm->vendor.flying), 0))
+        moved |= hk_vendor_advance(comm);
     if (condemned && !moved)
         hk_comm_status(comm);
     if (moved)
@@ -105,15 +107,15 @@ static void idle(hocket_comm *comm, wait_clock *clock, hk_time now, hk_time unti
 {
     if (clock->idle_rounds++ == 0)
         clock->idle_since = now;
-    hk_time idle_for = now - clock->idle_since;
+    hk_time idle_for = now - clock->idle_since, nap = hk_vendor_nap(&comm->vendor, now);
     if (!comm->crowded && idle_for < SPIN_SPAN) {
         hk_cpu_relax();
-    } else if (now >= comm->yields_resume_at &&
-               (comm->crowded ? clock->idle_rounds <= CROWDED_YIELDS : idle_for < YIELD_SPAN)) {
+    } else if (!nap || (now >= comm->yields_resume_at &&
+                        (comm->crowded ? clock->idle_rounds <= CROWDED_YIELDS : idle_for < YIELD_SPAN))) {
         yield(comm, now);
     } else {
         bool moved;
-        if (!doze(comm, hk_earlier(until, hk_watch_due(&comm->watch)) - now, &moved))
+        if (!doze(comm, hk_earlier(hk_earlier(until, hk_watch_due(&comm->watch)) - now, nap), &moved))
             clock->hook_asked = 0;
         if (moved)
             clock->idle_rounds = 0;
@@ -122,7 +124,7 @@ static void idle(hocket_comm *comm, wait_clock *clock, hk_time now, hk_time unti
 
 static bool has_callbacks_to_run(const hocket_comm *comm)
 {
-    return !hk_list_empty(&comm->callbacks) && !comm->in_callback;
+    return !hk_list_empty(&comm->callbacks) && !comm->in_callback && !hk_vendor_is_posting(&comm->vendor);
 }
 
 static void drive(hocket_comm *comm, hocket_request *request, hk_time span)
@@ -191,6 +193,13 @@ static inline void leave(hocket_comm *comm, bool urgent)
     hk_comm_release(comm);
 }
 
+void hk_leave(hocket_comm *comm)
+{
+    if (!hk_list_empty(&comm->callbacks))
+        hk_request_run_callbacks(comm);
+    leave(comm, false);
+}
+
 static hocket_status refuse_second_thread(hocket_comm *comm, const hocket_request *request)
 {
     hk_text text = hk_failure_start(HOCKET_ERR_ARGUMENT);
@@ -212,7 +221,7 @@ static inline hocket_status submit(hocket_comm *comm, hocket_request *request)
         return status;
     bool collective = hk_request_is_collective(request);
     if (collective) {
-        request->number = ++comm->calls;
+        request->number = request->call.kind == HK_CONNECT ? hk_max(comm->calls, 1) : ++comm->calls;
         if (__builtin_expect(comm->in_blocking_collective, 0))
             return refuse_second_thread(comm, request);
     }
@@ -338,6 +347,22 @@ bool hk_set_callback(hocket_request *request, void (*callback)(void *, hocket_st
     if (due)
         callback(context, status);
     return vacant;
+}
+
+hocket_status hk_detach(hocket_request *request)
+{
+    hocket_comm *comm = request->comm;
+    hk_comm_lock(comm);
+    hocket_status status = hk_comm_status(comm);
+    bool urgent = request->callback != NULL;
+    request->detached = true;
+    /* One that is done passes its use of the communicator on to this thread. */
+    if (request->done)
+        free(request);
+    else
+        comm->users++;
+    leave(comm, urgent);
+    return status;
 }
 
 static hocket_status leave_with_status(hocket_comm *comm)

@@ -15,6 +15,10 @@ hocket_status hk_run(hocket_request *request);
 hocket_status hk_start(hocket_request *request, hocket_request **handle);
 /* Drives a heap request for up to `span`. With `done` NULL it also frees it. */
 hocket_status hk_await(hocket_request *request, hk_time span, int *done);
+/* Gives up a handle, as if hk_start had had none. Returns the communicator's status. */
+hocket_status hk_detach(hocket_request *request);
+/* With the lock, for a user: runs the callbacks that are due, and lets go of both. */
+void hk_leave(hocket_comm *comm);
 /* Runs the callback at once if the request is done. Returns false if it already has one. */
 bool hk_set_callback(hocket_request *request, void (*callback)(void *, hocket_status), void *context);
 

@@ -40,13 +40,18 @@ static void retire(hocket_request *request)
 
 void hk_request_finish(hocket_request *request, hocket_status status)
 {
+    if (__builtin_expect(request->stage == HK_CHECKING, 0) && !status) {
+        hk_vendor_take(request->comm, request);
+        return;
+    }
     hocket_request *parent = request->parent;
     if (parent) {
         request->done = true;
         parent->moved = true;
         if (--parent->unfinished_children || parent->call.kind != HK_BATCH)
             return;
-        request = parent;
+        hk_request_finish(parent, status);
+        return;
     }
     if (request->comm->watch.shows_stall)
         hk_watch_clear_stall(request->comm);
@@ -62,7 +67,7 @@ void hk_request_finish(hocket_request *request, hocket_status status)
 void hk_request_run_callbacks(hocket_comm *comm)
 {
     /* One thread runs them all, in order, so a callback that starts a call does not recurse. */
-    if (comm->in_callback)
+    if (comm->in_callback || hk_vendor_is_posting(&comm->vendor))
         return;
     comm->in_callback = true;
     size_t due = 0;

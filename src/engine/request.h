@@ -31,7 +31,8 @@ typedef struct hk_transfer {
     int peer; /* HOCKET_ANY_SOURCE until matched */
     int tag;
     bool internal;
-    uint64_t id; /* the sender's name for it; while a receive is unmatched, its place in line */
+    bool stripped; /* it has no data, and waits for its match */
+    uint64_t id;   /* the sender's name for it; while a receive is unmatched, its place in line */
     size_t done;
     const char *lent;
     int *source;
@@ -48,6 +49,9 @@ typedef struct hk_mark {
     uint64_t ticket;
 } hk_mark;
 
+/* How far a request is with a vendor: see engine/vendor.h. */
+typedef enum hk_stage { HK_NATIVE, HK_CHECKING, HK_FLYING } hk_stage;
+
 struct hocket_request {
     hk_call call;
     hocket_comm *comm;
@@ -55,6 +59,8 @@ struct hocket_request {
     bool done;
     bool on_heap, detached;
     bool moved, warned; /* for engine/watch.c */
+    uint8_t stage, way;
+    struct hk_job *job;
     int waiters;
     pthread_t waiter; /* the last thread to wait for it or poll it */
     hk_time timeout, since, polled_at;
@@ -80,6 +86,8 @@ static inline void hk_request_init(hocket_request *request, hocket_comm *comm, h
     request->status = HOCKET_OK;
     request->done = request->on_heap = request->detached = request->warned = false;
     request->moved = true;
+    request->stage = HK_NATIVE;
+    request->job = NULL;
     request->waiters = 0;
     request->timeout = timeout;
     request->polled_at = 0;

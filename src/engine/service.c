@@ -146,6 +146,8 @@ static hk_time serve(hk_service *service, hocket_comm *comm)
             hk_watch_look(comm, now);
         }
         next = hk_earlier(next, comm->drivers ? (now / HK_TICK + 1) * HK_TICK : hk_watch_due(&comm->watch));
+        if (!comm->drivers && !polled)
+            next = hk_earlier(next, now + hk_vendor_nap(&comm->vendor, now));
     } else if (comm->spread) {
         hk_comm_status(comm); /* passes a notice on */
     }

@@ -9,6 +9,8 @@
 
 bool hk_watch_awaited(hocket_comm *comm, const hocket_request *request, hk_rank_set *awaited)
 {
+    if (request->stage == HK_FLYING)
+        return false;
     if (!hk_request_is_collective(request))
         return hk_messages_awaited(comm, request, awaited);
     if (comm->spread)
@@ -20,7 +22,8 @@ bool hk_watch_awaited(hocket_comm *comm, const hocket_request *request, hk_rank_
 
 bool hk_watch_is_queued(const hocket_comm *comm, const hocket_request *request)
 {
-    return hk_request_is_collective(request) && comm->collectives.next != &request->queue;
+    return hk_request_is_collective(request) && request->stage != HK_FLYING &&
+           (comm->collectives.next != &request->queue || comm->vendor.holding);
 }
 
 bool hk_watch_is_blocking(const hocket_request *request, hk_time now)
@@ -28,19 +31,31 @@ bool hk_watch_is_blocking(const hocket_request *request, hk_time now)
     return request->waiters || (request->polled_at && now - request->polled_at < POLL_COUNTS_FOR);
 }
 
+static bool is_with_vendor(const hocket_request *request)
+{
+    for (size_t i = 0; i < request->child_count; i++)
+        if (request->children[i].stage == HK_FLYING)
+            return true;
+    return request->stage == HK_FLYING;
+}
+
 static hk_awaited awaited_by(hocket_comm *comm, const hocket_request *request)
 {
     hk_awaited awaited = {0};
+    if (comm->vendor.holding && hk_watch_is_queued(comm, request))
+        request = comm->vendor.holding;
     bool any_source = hk_watch_awaited(comm, request, &awaited.set);
     if (awaited.set.count)
         return awaited;
     /* Large jobs cannot afford a link to every rank that might send. */
     awaited.any = any_source;
-    for (int peer = 0; any_source && comm->size <= HOCKET_MAX_HOST_RANKS && peer < comm->size; peer++)
+    awaited.with_vendor = !any_source && is_with_vendor(request);
+    bool all = any_source || awaited.with_vendor;
+    for (int peer = 0; all && comm->size <= HOCKET_MAX_HOST_RANKS && peer < comm->size; peer++)
         if (peer != comm->rank && hk_losses_fate(comm, peer) == HK_PRESENT)
             hk_rank_set_add(&awaited.set, peer);
     /* A send that waits for no rank of its own waits for the blocks that others have not read. */
-    for (int local = 0; !any_source && local < comm->shm.size; local++)
+    for (int local = 0; !all && local < comm->shm.size; local++)
         if (hk_mail_unread(&comm->messages.mail, local))
             hk_rank_set_add(&awaited.set, hk_comm_neighbour(comm, local));
     return awaited;
@@ -140,7 +155,8 @@ static void sort_stall(hocket_comm *comm, hocket_request *request, hk_time now, 
 {
     hk_time waited = now - request->since;
     if (waited >= hk_earlier(shown_after, request->timeout / 20)) {
-        if (hk_request_is_collective(request) && !hk_watch_is_queued(comm, request))
+        if (hk_request_is_collective(request) && !hk_watch_is_queued(comm, request) &&
+            request->stage != HK_FLYING)
             found->collective = request;
         if (!found->blocked && hk_watch_is_blocking(request, now))
             found->blocked = request;
@@ -166,7 +182,8 @@ static stalls find_stalls(hocket_comm *comm, hk_time now, hk_time stopped, hk_ti
         hocket_request *request = HK_ITEM(link, hocket_request, pending);
         if (hk_request_is_collective(request) && !hk_watch_is_queued(comm, request))
             line_moved |= request->moved;
-        if (request->moved || (line_moved && hk_request_is_collective(request)))
+        if (request->moved ||
+            (line_moved && hk_request_is_collective(request) && request->stage != HK_FLYING))
             request->since = now;
         else
             request->since += stopped;

@@ -15,6 +15,7 @@ static const uint8_t patterns[HK_REFUSED + 1] = {
     [HK_ALLGATHERV] = HK_SPREAD,
     [HK_SPLIT] = HK_SPREAD,
     [HK_ALLOC] = HK_SPREAD,
+    [HK_CONNECT] = HK_SPREAD,
     [HK_GATHER] = HK_EXCHANGE,
     [HK_GATHERV] = HK_EXCHANGE,
     [HK_SCATTER] = HK_EXCHANGE,
@@ -107,7 +108,7 @@ static size_t longest_piece(const hk_call *call, int size)
 static __attribute__((noinline)) void plan_schedule(const hocket_comm *comm, hk_call *call)
 {
     const hk_tuning *tuning = &comm->tuning;
-    hk_kind kind = call->kind == HK_SPLIT || call->kind == HK_ALLOC ? HK_ALLGATHER : call->kind;
+    hk_kind kind = call->kind >= HK_SPLIT && call->kind <= HK_CONNECT ? HK_ALLGATHER : call->kind;
     call->lends = call->past_cache = false;
     call->chunk = tuning->schedule_chunk;
     call->pattern = HK_SCHEDULED;

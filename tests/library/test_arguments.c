@@ -372,7 +372,7 @@ static const struct CMUnitTest TESTS[] = {
     JOB_TEST(pairs_that_make_no_sense_are_refused, .size = 2),
     JOB_TEST(only_the_stated_in_place_form_is_accepted, .size = 3),
     JOB_TEST(the_edges_of_what_is_allowed_are_accepted, .size = 2),
-    JOB_TEST(device_memory_is_unsupported, .size = 2),
+    JOB_TEST(device_memory_is_unsupported, .settings = "HOCKET_BACKEND=native", .size = 2),
     JOB_TEST(a_refused_transfer_affects_nothing, .size = 2),
     JOB_TEST(null_handles_are_refused, .size = 2),
 };

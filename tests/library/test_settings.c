@@ -110,8 +110,8 @@ static void contradictory_choices_are_refused(job_rank *me)
 static void what_this_build_lacks_is_unsupported(job_rank *me)
 {
     static const char *const CASES[][2] = {
-        {"HOCKET_BACKEND", "ucc"},  {"HOCKET_BACKEND", "mpi"},      {"HOCKET_BACKEND", "nccl"},
-        {"HOCKET_BACKEND", "hccl"}, {"HOCKET_TUNING", "/dev/null"}, {"HOCKET_SIZE", "131073"},
+        {"HOCKET_TUNING", "/dev/null"},
+        {"HOCKET_SIZE", "131073"},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++)
         CHECK_STATUS(init_with(CASES[i][0], CASES[i][1], NULL, &me->comm), HOCKET_ERR_UNSUPPORTED);
