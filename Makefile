@@ -4,11 +4,11 @@ PEERS ?= $(BUILD)/peers
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all deps demo test race clean
+.PHONY: all deps demo tests test race clean
 
 all: deps
 	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
-	@cmake --build $(BUILD) --parallel $(JOBS) --target hocket_cli example_allreduce example_recover footprint
+	@cmake --build $(BUILD) --parallel $(JOBS) --target hocket_cli plugins example_allreduce example_recover footprint
 
 deps:
 	@scripts/deps.sh build
@@ -16,11 +16,14 @@ deps:
 demo: all
 	$(BUILD)/bin/hocket bench allreduce -b 32 -e 32M -f 4
 
-test:
+tests:
 	@scripts/deps.sh build test
 	@cmake -S . -B $(BUILD) --log-level=WARNING -DHOCKET_TESTS=ON $(CMAKE_FLAGS)
 	@cmake --build $(BUILD) --parallel $(JOBS)
-	cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel 2 $(CTEST_FLAGS)
+
+# Twice as many at once as there are cores, since many tests only wait for a deadline.
+test: tests
+	cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel 4 $(CTEST_FLAGS)
 
 race: all
 	python3 -B bench/race.py --build $(BUILD) --peers $(PEERS) $(RACE_FLAGS)

@@ -12,10 +12,11 @@ if [ ! -x "$tools/bin/mypy" ]; then
 fi
 "$tools/bin/ruff" check --no-cache .
 "$tools/bin/ruff" format --no-cache --check .
-"$tools/bin/mypy" --strict --cache-dir "$build/mypy" bench
+MYPYPATH=python "$tools/bin/mypy" --strict --cache-dir "$build/mypy" --python-executable "$peers/torch/bin/python" \
+    python/hocket python/_hocket_autoload bench examples scripts
 shellcheck .ci/run scripts/*.sh
 
-git ls-files -z '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
+git ls-files -z '*.c' '*.h' '*.cu' | xargs -0 clang-format --dry-run --Werror
 # clang-tidy would go over a file once for each time that it is compiled.
 python3 - "$build/compile_commands.json" >"$tools/compile_commands.json" <<'END'
 import json, sys

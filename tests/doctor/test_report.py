@@ -52,11 +52,12 @@ class Facts(DoctorTest):
         backends = self.report()["facts"]["backends"]
         self.assertEqual(backends.pop("native")["value"], "available")
         self.assertEqual(set(backends), {"ucc", "mpi", "nccl", "hccl"})
+        # Which of the others can run depends on this machine, but it has no NPU.
+        self.assertEqual(backends["hccl"]["value"], "unavailable")
         for name, fact in backends.items():
-            self.assertEqual(
-                (fact["value"], fact["detail"]), ("unavailable", "this build has no plug-in for it")
-            )
-            self.assertEqual(self.report(env={"HOCKET_BACKEND": name}, code=1).errors(), ["bad_setting"])
+            if fact["value"] != "available":
+                self.assertRegex(fact["detail"], r"(?i)no plug-in|lib|launcher|device|driver")
+                self.assertEqual(self.report(env={"HOCKET_BACKEND": name}, code=1).errors(), ["bad_setting"])
 
     def test_a_library_of_another_release(self):
         report = self.report(env=with_fault("other_release"))
