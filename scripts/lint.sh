@@ -23,7 +23,8 @@ import json, sys
 print(json.dumps(list({entry["file"]: entry for entry in json.load(open(sys.argv[1]))}.values())))
 END
 # Files that CMake does not compile borrow a neighbour's flags, and need the peers' headers.
-git ls-files -z '*.c' ':!src/reduce/neon.c' | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p "$tools" \
+git ls-files -z '*.c' ':!src/reduce/neon.c' ':!tests/fuzz' | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p "$tools" \
     --extra-arg=-isystem"$peers/openmpi/include" --extra-arg=-Wno-ignored-optimization-argument \
     --extra-arg=-fno-caret-diagnostics
 clang-tidy --quiet src/reduce/neon.c -- --target=aarch64-linux-gnu -std=c11 -Iinclude -Isrc
+clang-tidy --quiet tests/fuzz/*.c -- -std=c11 -D_GNU_SOURCE -Iinclude -Isrc -Icli -Itests -fno-caret-diagnostics

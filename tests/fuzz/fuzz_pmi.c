@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     pmi_store store = {.wait = {.awaited = "the launcher", .deadline = &deadline},
                        .link = hk_network_dial(&(hk_address){0}, 1),
                        .size = SIZE};
-    uint8_t all[SIZE][RECORD_BYTES];
+    uint8_t all[SIZE][RECORD_BYTES] = {{0}};
     hocket_status status = allgather(&store.base, "abc", all, RECORD_BYTES);
     if (status) {
         require_sound_failure(status);

@@ -18,7 +18,7 @@ typedef struct world_rules {
     void (*take_turn_in_sleep)(void); /* or NULL */
 } world_rules;
 
-void world_start(world_rules rules);
+void world_start(world_rules given);
 /* Closes the far ends, and checks that the library has closed its own. */
 void world_end(void);
 /* Connects to the socket on which the library last began to listen. Returns the far end, or -1. */

@@ -198,7 +198,7 @@ static void choose_place(const job_rank *me, const ordeal *plan, char place[PLAC
 static bool run_job(const job_rank *me, const ordeal *plan)
 {
     char place[PLACE_BYTES];
-    pid_t pids[ORDEAL_MOST_RANKS];
+    pid_t pids[ORDEAL_MOST_RANKS] = {0};
     choose_place(me, plan, place);
     for (int rank = 0; rank < plan->setting.size; rank++) {
         CHECK((pids[rank] = job_fork()) >= 0);
@@ -219,7 +219,7 @@ static bool run_job(const job_rank *me, const ordeal *plan)
             kill(pids[rank], SIGKILL);
         fine &= end == 0 && is_right(plan, rank);
     }
-    if (plan->victim_is_lost)
+    if (plan->victim_is_lost && pids[plan->setting.victim] > 0)
         kill(pids[plan->setting.victim], SIGKILL);
     while (wait(NULL) > 0)
         continue;

@@ -70,12 +70,13 @@ static void signal_ranks(int number)
 static pid_t start_stand_in(void)
 {
     pid_t throttle = job_fork();
-    for (; throttle == 0; job_sleep(0.025)) {
+    if (throttle)
+        return throttle;
+    for (;; job_sleep(0.025)) {
         signal_ranks(SIGSTOP);
         job_sleep(0.075);
         signal_ranks(SIGCONT);
     }
-    return throttle;
 }
 
 static void sums_finish_with_no_false_alarm(job_rank *me)
@@ -102,8 +103,8 @@ static void sums_finish_with_no_false_alarm(job_rank *me)
     job_meet();
 }
 
-#define CROWDED(placement, limit)                                                                  \
-    JOB_TEST(sums_finish_with_no_false_alarm, .size = RANKS, .hosts = placement, .variant = limit, \
+#define CROWDED(placement, limit)                                                                      \
+    JOB_TEST(sums_finish_with_no_false_alarm, .size = RANKS, .hosts = (placement), .variant = (limit), \
              .prepare = crowd)
 
 static const struct CMUnitTest TESTS[] = {
