@@ -1,0 +1,74 @@
+#include "group.h"
+
+const hocket_plugin_host *core;
+
+hocket_status cuda_status(const char *function, cudaError_t error)
+{
+    if (error == cudaSuccess)
+        return HOCKET_OK;
+    char text[256];
+    cuda_explain(function, error, text, sizeof text);
+    return core->fail(HOCKET_ERR_BACKEND, "%s", text);
+}
+
+static const char *name_of(ncclResult_t result)
+{
+    static const char *const names[] = {[ncclUnhandledCudaError] = "ncclUnhandledCudaError",
+                                        [ncclSystemError] = "ncclSystemError",
+                                        [ncclInternalError] = "ncclInternalError",
+                                        [ncclInvalidArgument] = "ncclInvalidArgument",
+                                        [ncclInvalidUsage] = "ncclInvalidUsage",
+                                        [ncclRemoteError] = "ncclRemoteError"};
+    return result > ncclSuccess && result <= ncclRemoteError ? names[result] : "an error";
+}
+
+hocket_status nccl_status(const char *function, ncclResult_t result)
+{
+    if (result == ncclSuccess || result == ncclInProgress)
+        return HOCKET_OK;
+    /* NCCL keeps one warning for the whole process, so it may be about something else. */
+    const char *warning = nccl.ncclGetLastError(NULL);
+    bool has_warning = warning && warning[0];
+    return core->fail(HOCKET_ERR_BACKEND, "%s failed: %s (%s)%s%s", function, name_of(result),
+                      nccl.ncclGetErrorString(result), has_warning ? "; NCCL's last warning: " : "",
+                      has_warning ? warning : "");
+}
+
+hocket_status aborted_status(const nccl_group *group)
+{
+    return group->aborted ? core->fail(HOCKET_ERR_ABORTED, "the NCCL communicator was aborted") : HOCKET_OK;
+}
+
+hocket_status out_of_memory(void)
+{
+    return core->fail(HOCKET_ERR_SYSTEM, "the nccl back end is out of host memory");
+}
+
+hocket_status check_buffer(const nccl_group *group, const void *buffer, const char *name)
+{
+    if (!buffer)
+        return HOCKET_OK;
+    int owner;
+    hocket_status status = cuda_status("cudaPointerGetAttributes", cuda_locate(buffer, &owner));
+    if (status != HOCKET_OK || owner == group->device || owner == CUDA_SHARED_MEMORY)
+        return status;
+    if (owner == CUDA_HOST_MEMORY)
+        return core->fail(HOCKET_ERR_ARGUMENT, "%s (%p) is not memory that a GPU can reach", name, buffer);
+    return core->fail(HOCKET_ERR_ARGUMENT, "%s is on device %d, but the call is on device %d", name, owner,
+                      group->device);
+}
+
+hocket_status enter_device(int device, cuda_visit *visit)
+{
+    return cuda_status(device < 0 ? "cudaThreadExchangeStreamCaptureMode" : "cudaSetDevice",
+                       cuda_enter(device, visit));
+}
+
+void note_cuda(const char *function, cudaError_t error)
+{
+    if (error == cudaSuccess)
+        return;
+    char text[256];
+    cuda_explain(function, error, text, sizeof text);
+    core->log("while ending an NCCL communicator, %s", text);
+}

@@ -1,0 +1,113 @@
+/* A group is one non-blocking NCCL communicator. This header joins the files of the plug-in. */
+#ifndef NCCL_GROUP_H
+#define NCCL_GROUP_H
+
+#include "cuda_runtime/table.h"
+#include "table.h"
+
+#include <hocket_plugin.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct nccl_ticket {
+    struct nccl_ticket *next, **place;
+    cudaEvent_t event;
+    const hocket_plugin_op *op;
+} nccl_ticket;
+
+typedef struct nccl_group {
+    int rank, size, device;
+    double timeout;
+    bool reduces_fp8; /* on every rank */
+    uint64_t order;   /* equal on all its ranks, and as good as unique */
+    uint64_t splits;
+
+    /* Held around every use of `comm`: NCCL allows one thread at a time, even to ask for an error. */
+    pthread_mutex_t calls;
+    ncclComm_t comm;
+    /* Where a split puts its part. If the split fails, NCCL may do so until this group's abort returns. */
+    ncclComm_t newborn;
+    atomic_bool was_captured;
+
+    /* Only in a group of two, for its share of a batch that has other peers too. */
+    cudaStream_t side_stream;
+    cudaEvent_t forked, joined;
+
+    pthread_mutex_t tickets;
+    nccl_ticket *flying, *spare;
+
+    atomic_bool aborted, ended;
+    atomic_int holders; /* hocket, and a thread that is ending the communicator */
+} nccl_group;
+
+/* Says when a wait must end. */
+typedef struct nccl_watch {
+    void *context;
+    hocket_status (*check)(void *context);
+} nccl_watch;
+
+/* ---- errors.c: a status is HOCKET_OK for a success, and otherwise sets the error ---- */
+
+extern const hocket_plugin_host *core;
+
+hocket_status cuda_status(const char *function, cudaError_t error);
+/* ncclInProgress counts as a success. */
+hocket_status nccl_status(const char *function, ncclResult_t result);
+hocket_status aborted_status(const nccl_group *group);
+/* Logs an error that nobody is left to take. */
+void note_cuda(const char *function, cudaError_t error);
+hocket_status out_of_memory(void);
+/* Refuses memory that the group's kernels cannot reach: they would ruin the whole process's CUDA context. */
+hocket_status check_buffer(const nccl_group *group, const void *buffer, const char *name);
+/* cuda_leave must follow. */
+hocket_status enter_device(int device, cuda_visit *visit);
+
+#define CUDA(function, ...) cuda_status(#function, cuda.function(__VA_ARGS__))
+#define NCCL(function, ...) nccl_status(#function, nccl.function(__VA_ARGS__))
+
+/* ---- types.c ---- */
+
+bool to_nccl_type(hocket_dtype dtype, ncclDataType_t *type);
+bool to_nccl_op(hocket_op op, ncclRedOp_t *reduction);
+int group_supports(void *group, const hocket_plugin_op *op);
+
+/* ---- settle.c ---- */
+
+double seconds_now(void);
+/* One pause in a wait that began at `since`. */
+void nap(double since);
+/* Locks the groups, in the order given. end_calls must follow, even after a failure. */
+hocket_status begin_calls(nccl_group *const *groups, size_t count);
+/* Waits until NCCL has put on its streams what `function` began. */
+hocket_status settle_calls(nccl_group *const *groups, size_t count, const char *function, nccl_watch watch);
+/* Unlocks the groups, and aborts them if `status`, which it returns, is a failure. */
+hocket_status end_calls(nccl_group *const *groups, size_t count, hocket_status status);
+/* Both of those, for one group. */
+hocket_status finish_calls(nccl_group *group, const char *function, hocket_status status, nccl_watch watch);
+/* Ends a ncclGroupStart, and keeps an earlier failure. */
+hocket_status end_nccl_group(hocket_status status);
+
+/* ---- open.c, post.c, transfers.c ---- */
+
+hocket_status group_open(const hocket_plugin_site *site, void **opened);
+hocket_status group_post(void *group, const hocket_plugin_op *op, void **ticket);
+hocket_status post_alltoallv(nccl_group *group, const hocket_plugin_op *op);
+hocket_status post_transfers(const hocket_plugin_op *op, bool captured);
+
+/* ---- tickets.c ---- */
+
+/* Marks the end of what `op` put on its stream. */
+hocket_status issue_ticket(nccl_group *group, const hocket_plugin_op *op, void **issued);
+hocket_status group_test(void *group, void *ticket, int *done);
+/* Whether work that was posted outside a capture has yet to end. */
+bool is_busy(nccl_group *group);
+void free_tickets(nccl_group *group);
+
+/* ---- teardown.c ---- */
+
+void group_abort(void *group);
+void group_close(void *group);
+/* Lets communicators that are being ended finish before the CUDA runtime unloads. */
+void guard_exit(void);
+
+#endif
