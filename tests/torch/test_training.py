@@ -17,7 +17,7 @@ from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.functional import mse_loss
 from torch.nn.parallel import DistributedDataParallel
-from torch_job import both_shapes, die
+from torch_job import RELEASE, both_shapes, die
 
 STEPS = 4
 
@@ -149,6 +149,7 @@ def test_fsdp2(job, backend):
     check_mean(job, job.run(lambda rank: train(sharded(init_device_mesh("cpu", (2,))), rank, 2), 2, backend))
 
 
+@pytest.mark.skipif(RELEASE < (2, 8), reason="PyTorch cannot do this on CPUs")
 def test_fsdp2_with_replicas(job):
     def body(rank):
         return train(sharded(init_device_mesh("cpu", (2, 2), mesh_dim_names=("copy", "shard"))), rank, 4)

@@ -80,7 +80,7 @@ class Calls:
         self.timeout: float | None = None  # instead of the communicator's
         self.count = 0  # of collectives, as PyTorch numbers them
         self.coalesced: list[Work] | None = None
-        self._unfinished: weakref.WeakSet[Work] = weakref.WeakSet()  # collectives with copies still due
+        self._unfinished: set[weakref.ref[Work]] = set()  # collectives with copies still due
 
     def _timeout(self, options: Any) -> float | None:
         timeout = options.timeout
@@ -105,7 +105,7 @@ class Calls:
         if finish and not work.is_completed():
             work.watch()
             if options is not None:
-                self._unfinished.add(work)
+                self._unfinished.add(weakref.ref(work, self._unfinished.discard))
         return work
 
     def _start(self, options: Any, outputs: Sequence[Tensor], *steps: _Step) -> Work:
@@ -200,7 +200,7 @@ class Calls:
     @_call
     def barrier(self, options: Any) -> Work:
         """Once it ends, so has every earlier collective, though nobody waited for it."""
-        earlier = [work.settle for work in self._unfinished.copy()] if self._unfinished else []
+        earlier = [work.settle for reference in self._unfinished.copy() if (work := reference())]
         return self.make_work([self.comm.ibarrier(timeout=self._timeout(options))], [], earlier, options)
 
     @_call

@@ -32,7 +32,10 @@ def _all_plain(items: Any) -> bool:
         if kind is list:
             if not _all_plain(item):
                 return False
-        elif kind is not Tensor and kind is not Parameter and isinstance(item, Tensor):
+        elif kind is Tensor or kind is Parameter:
+            if item.is_meta:
+                return False
+        elif isinstance(item, Tensor):
             return False
     return True
 

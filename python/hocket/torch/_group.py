@@ -12,6 +12,7 @@ from torch.distributed.constants import default_pg_timeout
 from hocket.torch._calls import COLLECTIVES, FORMER_NAMES, TRANSFERS, Calls, seconds
 from hocket.torch._work import this_thread
 
+_DATA = (list, torch.Tensor)
 _METHODS = {name: name for name in (*COLLECTIVES, *TRANSFERS)} | FORMER_NAMES
 
 
@@ -104,6 +105,9 @@ def _serve(name: str) -> Callable[..., Any]:
             arguments += (keywords.pop("opts"),)
         if is_full_form(name, arguments, keywords):
             return call(self.calls, *arguments)
+        if name.endswith(("_coalesced", "_base")) and not keywords and isinstance(arguments[-1], _DATA):
+            # C++ would not hand these back. The defaults of this class serve them all.
+            return call(self.calls, *arguments, c10d.ReduceScatterOptions())
         this_thread.newest = None
         return own_work(getattr(dist.ProcessGroup, name)(self, *arguments, **keywords))
 
