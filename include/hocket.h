@@ -137,6 +137,9 @@ typedef struct hocket_config {
 
 hocket_status hocket_make_group_id(hocket_group_id *id);
 hocket_status hocket_init(const hocket_config *config, hocket_comm **comm);
+/* For a config.allgather that polls. Sleeps briefly, and fails at hocket_init's deadline or if that is
+ * interrupted. The callback then returns -1, and hocket_init returns this failure. */
+hocket_status hocket_init_pause(void);
 /* Collective. Ranks of one colour form a communicator, ordered by key and then by old rank. A negative
  * colour gives NULL. The parts are independent of their parent, and may outlive it. */
 hocket_status hocket_split(hocket_comm *comm, int color, int key, const hocket_config *config,
@@ -243,7 +246,8 @@ hocket_status hocket_alltoallv(hocket_comm *comm, const void *in, const size_t *
                                const size_t *out_offsets, hocket_dtype dtype, const hocket_opts *opts);
 
 /* Stands in for a collective whose arguments the caller has itself rejected, so that it still takes its call
- * number. It does not wait. Returns HOCKET_ERR_ARGUMENT with `reason`, or the communicator's failure. */
+ * number. It does not wait. Returns HOCKET_ERR_ARGUMENT with `reason`, or the communicator's failure. With a
+ * NULL communicator it only sets the error. */
 hocket_status hocket_refuse(hocket_comm *comm, const char *reason);
 
 /* ---- Sends and receives ----

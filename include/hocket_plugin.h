@@ -24,6 +24,9 @@ typedef struct hocket_plugin_host {
     hocket_status (*fail)(hocket_status status, const char *format, ...);
     /* At level info. */
     void (*log)(const char *format, ...);
+    /* For an exit handler that waits for other ranks: has every communicator of the process closed soon, so
+     * that they do not wait for this one. */
+    void (*leave)(void);
 } hocket_plugin_host;
 
 /* Who is to form a vendor's communicator. It and its pointers last only until `open` returns. */
@@ -162,6 +165,14 @@ typedef struct hocket_plugin {
     /* Scratch memory for ops that are posted on `stream` before it is released. */
     hocket_status (*allocate)(void *group, size_t bytes, void *stream, void **memory);
     hocket_status (*release)(void *group, void *memory, void *stream);
+
+    /* Optional, and only on the host. */
+    /* A vendor may finish an op while bytes for a peer are still in its queue, so this is called every 40 ms
+     * or so until `abort` or `close`. In a thread-bound group that is only while its thread waits. */
+    void (*progress)(void *group);
+    /* Before the ranks have met, if they are to meet through their launcher, so that the vendor gets to that
+     * first. Of the site, only rank, size, timeout and `check` are set. */
+    hocket_status (*prepare)(const hocket_plugin_site *site);
 } hocket_plugin;
 
 /* The one function that a plug-in exports. `host` lasts for ever, and so must the result. */

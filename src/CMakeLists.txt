@@ -42,4 +42,5 @@ set_target_properties(hocket PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/hocket.map)
 
 install(TARGETS hocket LIBRARY)
+install(FILES ${PROJECT_SOURCE_DIR}/include/hocket_mpi.h TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/include/hocket.h ${PROJECT_SOURCE_DIR}/include/hocket_plugin.h TYPE INCLUDE)

@@ -197,13 +197,9 @@ static hocket_status start_collective(const mpi_group *self, const hocket_plugin
     }
 }
 
-/* Any call after MPI_Finalize would abort the process. */
 static hocket_status check_not_ended(void)
 {
-    int has_ended;
-    hocket_status status = CALL(MPI_Finalized, &has_ended);
-    return status || !has_ended ? status
-                                : host->fail(HOCKET_ERR_BACKEND, "the program has called MPI_Finalize");
+    return mpi_is_ending() ? host->fail(HOCKET_ERR_BACKEND, "MPI_Finalize has been called") : HOCKET_OK;
 }
 
 hocket_status post_op(void *group, const hocket_plugin_op *op, void **posted)

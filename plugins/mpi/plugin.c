@@ -23,17 +23,6 @@ typedef struct forming {
     int ranks[];
 } forming;
 
-static hocket_status check_thread(int *level)
-{
-    int is_main;
-    hocket_status status = CALL(MPI_Query_thread, level);
-    if (status || *level >= MPI_THREAD_SERIALIZED || (status = CALL(MPI_Is_thread_main, &is_main)) || is_main)
-        return status;
-    return host->fail(HOCKET_ERR_UNSUPPORTED,
-                      "only the thread that started MPI may call it; "
-                      "use that thread, or ask MPI_Init_thread for MPI_THREAD_MULTIPLE");
-}
-
 static hocket_status check_adopted(const hocket_plugin_site *site, member *own)
 {
     MPI_Comm comm = *(const MPI_Comm *)site->adopt;
@@ -66,7 +55,7 @@ static hocket_status introduce(const hocket_plugin_site *site, mpi_group *self, 
         return host->fail(HOCKET_ERR_ARGUMENT,
                           "there is an MPI communicator to adopt, but MPI is not running");
     hocket_status status = require_mpi(site);
-    if (status || (status = check_thread(&self->thread_level)) ||
+    if (status || (status = CALL(MPI_Query_thread, &self->thread_level)) ||
         (status = CALL(MPI_Comm_rank, mpi.world, &own->world_rank)) ||
         (status = CALL(MPI_Comm_size, mpi.world, &own->world_size)))
         return status;
@@ -238,9 +227,23 @@ static void close_group(void *group)
 {
     mpi_group *self = group;
     bool may_call = !is_thread_bound(self) || pthread_equal(self->opener, pthread_self());
-    if (!self->aborted && may_call && mpi_is_running() && mpi.MPI_Comm_free(&self->comm) != MPI_SUCCESS)
-        host->log("MPI_Comm_free failed");
+    if (!self->aborted && may_call && enter_mpi()) {
+        if (mpi.MPI_Comm_free(&self->comm) != MPI_SUCCESS)
+            host->log("MPI_Comm_free failed");
+        leave_mpi();
+    }
     free(self);
+}
+
+/* A probe that finds nothing is what moves MPI on, and nothing is sent with this tag. */
+static void progress(void *group)
+{
+    int found;
+    if (!enter_mpi())
+        return;
+    if (mpi.MPI_Iprobe(MPI_ANY_SOURCE, UNUSED_TAG, ((mpi_group *)group)->comm, &found, MPI_STATUS_IGNORE))
+        host->log("MPI_Iprobe failed");
+    leave_mpi();
 }
 
 const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *offered)
@@ -260,7 +263,9 @@ const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *offered)
                                          .post = post_op,
                                          .test = test_op,
                                          .abort = abort_group,
-                                         .close = close_group};
+                                         .close = close_group,
+                                         .progress = progress,
+                                         .prepare = require_mpi};
     host = offered;
     return &plugin;
 }

@@ -27,6 +27,9 @@ static struct {
     atomic_int neighbour_count;
 } runtime;
 
+static pthread_mutex_t entrance = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool ending, exiting;
+
 static bool says_yes(int (*question)(int *))
 {
     int answer = 0;
@@ -36,6 +39,47 @@ static bool says_yes(int (*question)(int *))
 bool mpi_is_running(void)
 {
     return runtime.stage != STARTING && says_yes(mpi.MPI_Initialized) && !says_yes(mpi.MPI_Finalized);
+}
+
+bool mpi_is_ending(void)
+{
+    return atomic_load_explicit(&ending, memory_order_relaxed);
+}
+
+bool enter_mpi(void)
+{
+    pthread_mutex_lock(&entrance);
+    if (!ending && !exiting)
+        return true;
+    pthread_mutex_unlock(&entrance);
+    return false;
+}
+
+void leave_mpi(void)
+{
+    pthread_mutex_unlock(&entrance);
+}
+
+static void bar_entrance(atomic_bool *reason)
+{
+    pthread_mutex_lock(&entrance);
+    *reason = true;
+    pthread_mutex_unlock(&entrance);
+}
+
+/* The first thing that MPI_Finalize does is to delete the attributes of MPI_COMM_SELF. */
+static int notice_ending(MPI_Comm comm, int key, void *value, void *unused)
+{
+    (void)comm, (void)key, (void)value, (void)unused;
+    bar_entrance(&ending);
+    return MPI_SUCCESS;
+}
+
+static int never_copy(MPI_Comm comm, int key, void *unused, void *value, void *copy, int *is_copied)
+{
+    (void)comm, (void)key, (void)unused, (void)value, (void)copy;
+    *is_copied = false;
+    return MPI_SUCCESS;
 }
 
 void note_failure(void)
@@ -96,10 +140,13 @@ static void *keep_mpi(void *unused)
 static void end_mpi(int exit_code, void *unused)
 {
     (void)unused;
-    if (runtime.owner != getpid() || runtime.stage != RUNNING || !mpi_is_running())
+    if (runtime.owner != getpid())
+        return;
+    bar_entrance(&exiting);
+    if (runtime.stage != RUNNING || ending)
         return;
     fflush(NULL); /* the launcher may kill a rank that waits */
-    /*LEAVE*/
+    host->leave();
     sem_post(&runtime.time_to_end);
     double now = seconds_now(), deadline = now + runtime.timeout;
     for (double pause = 1e-3; runtime.stage != ENDED && now < deadline; now = seconds_now()) {
@@ -117,7 +164,6 @@ static hocket_status begin(const hocket_plugin_site *site)
     hocket_status status = check_launcher(site->size);
     if (status)
         return status;
-    runtime.owner = getpid();
     runtime.timeout = site->timeout > SECONDS_AFTER_FAILURE ? site->timeout : SECONDS_AFTER_FAILURE;
     sem_init(&runtime.time_to_end, 0, 0);
     runtime.stage = STARTING;
@@ -128,16 +174,31 @@ static hocket_status begin(const hocket_plugin_site *site)
     return host->fail(HOCKET_ERR_SYSTEM, "cannot start a thread for MPI: %s", strerror(error));
 }
 
-/* Only once MPI runs, so that it comes before the exit handlers of all that MPI has loaded. */
-static void arrange_ending(void)
+/* Only once MPI runs, so that ours comes before the exit handlers of all that MPI has loaded. */
+static hocket_status watch_for_the_end(void)
 {
-    if (on_exit(end_mpi, NULL) != 0)
-        host->log("cannot arrange for MPI_Finalize to be called at exit");
+    int key;
+    hocket_status status = CALL(MPI_Comm_create_keyval, never_copy, notice_ending, &key, NULL);
+    if (status || (status = CALL(MPI_Comm_set_attr, mpi.self, key, NULL)))
+        return status;
+    runtime.owner = getpid();
+    return on_exit(end_mpi, NULL) == 0 ? HOCKET_OK
+                                       : host->fail(HOCKET_ERR_SYSTEM, "cannot add an exit handler");
+}
+
+static hocket_status check_thread(void)
+{
+    int level, is_main;
+    hocket_status status = CALL(MPI_Query_thread, &level);
+    if (status || level >= MPI_THREAD_SERIALIZED || (status = CALL(MPI_Is_thread_main, &is_main)) || is_main)
+        return status;
+    return host->fail(HOCKET_ERR_UNSUPPORTED,
+                      "only the thread that started MPI may call it; "
+                      "use that thread, or ask MPI_Init_thread for MPI_THREAD_MULTIPLE");
 }
 
 hocket_status require_mpi(const hocket_plugin_site *site)
 {
-    static pthread_once_t arranged = PTHREAD_ONCE_INIT;
     pthread_mutex_lock(&lock);
     bool is_needed =
         runtime.stage == UNTOUCHED && !says_yes(mpi.MPI_Initialized) && !says_yes(mpi.MPI_Finalized);
@@ -149,9 +210,12 @@ hocket_status require_mpi(const hocket_plugin_site *site)
         return status;
     if (runtime.stage == FAILED)
         return outcome("MPI_Init_thread", runtime.result);
-    if (runtime.stage == RUNNING)
-        pthread_once(&arranged, arrange_ending);
-    return mpi_is_running() ? HOCKET_OK
-                            : host->fail(HOCKET_ERR_UNSUPPORTED,
-                                         "MPI_Finalize has been called, and MPI cannot start twice");
+    if (ending || !mpi_is_running())
+        return host->fail(HOCKET_ERR_UNSUPPORTED, "MPI_Finalize has been called, and MPI cannot start twice");
+    if ((status = check_thread()))
+        return status;
+    pthread_mutex_lock(&lock);
+    status = runtime.owner ? HOCKET_OK : watch_for_the_end();
+    pthread_mutex_unlock(&lock);
+    return status;
 }

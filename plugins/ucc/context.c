@@ -5,10 +5,24 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define FAREWELL_SECONDS 0.5
 
 static ucc_lib_h library; /* lasts until exit, since a context may too */
+
+static pid_t owner;
+static bool exiting;
+
+/* hocket's own thread must be out of UCX before that is unloaded. */
+static void stop_progress(void)
+{
+    if (owner != getpid())
+        return;
+    pthread_mutex_lock(&ucc_lock);
+    exiting = true;
+    pthread_mutex_unlock(&ucc_lock);
+}
 
 static hocket_status start_library(void)
 {
@@ -19,6 +33,9 @@ static hocket_status start_library(void)
         return status;
     status = CALL(ucc_init_version, UCC_API_MAJOR, UCC_API_MINOR, &params, config, &library);
     ucc.ucc_lib_config_release(config);
+    owner = getpid();
+    if (!status && atexit(stop_progress) != 0)
+        return host->fail(HOCKET_ERR_SYSTEM, "cannot add an exit handler");
     return status;
 }
 
@@ -37,7 +54,9 @@ static hocket_status create(shared_context *context)
     /* Without the first, UCX passes shared memory over. Without the second, it listens on every interface. */
     bool set_handling = suggest("UCX_MM_ERROR_HANDLING", "y");
     bool set_transports = context->one_host && suggest("UCX_TLS", "sm,self");
-    status = CALL(ucc_context_create, library, &(ucc_context_params_t){0}, config, &context->handle);
+    /* With no task of its own, UCC would move UCX on only at every thousandth call. */
+    if (!(status = CALL(ucc_context_config_modify, config, NULL, "THROTTLE_PROGRESS", "0")))
+        status = CALL(ucc_context_create, library, &(ucc_context_params_t){0}, config, &context->handle);
     if (set_handling)
         unsetenv("UCX_MM_ERROR_HANDLING");
     if (set_transports)
@@ -67,7 +86,7 @@ hocket_status make_context(bool one_host, shared_context **context)
 
 void progress_context(shared_context *context)
 {
-    ucc_status_t result = ucc.ucc_context_progress(context->handle);
+    ucc_status_t result = exiting ? UCC_OK : ucc.ucc_context_progress(context->handle);
     if (result < UCC_OK) {
         context->error = result;
         context->spoiled = true;

@@ -159,6 +159,14 @@ static void close_group(void *group)
     free(self);
 }
 
+static void progress(void *group)
+{
+    if (pthread_mutex_trylock(&ucc_lock) != 0)
+        return;
+    progress_context(((ucc_group *)group)->context);
+    pthread_mutex_unlock(&ucc_lock);
+}
+
 const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *offered)
 {
     static const hocket_plugin plugin = {.struct_size = sizeof plugin,
@@ -171,7 +179,8 @@ const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *offered)
                                          .post = post_op,
                                          .test = test_op,
                                          .abort = abort_group,
-                                         .close = close_group};
+                                         .close = close_group,
+                                         .progress = progress};
     host = offered;
     return &plugin;
 }

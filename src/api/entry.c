@@ -86,11 +86,11 @@ hocket_status hk_refuse_call(hocket_comm *comm, hk_kind kind)
 
 hocket_status hocket_refuse(hocket_comm *comm, const char *reason)
 {
-    if (hk_check_comm(comm, "refuse"))
+    if (comm && hk_check_comm(comm, "refuse"))
         return HOCKET_ERR_ARGUMENT;
     /* Copied first, since it may be the text of hocket_last_error. */
     char copy[sizeof hk_last_failure()->text];
     hk_text_copy(copy, sizeof copy, reason ? reason : "no reason was given");
     hk_failure_set(HOCKET_ERR_ARGUMENT, "%s", copy);
-    return refuse(comm, HK_REFUSED, true);
+    return comm ? refuse(comm, HK_REFUSED, true) : HOCKET_ERR_ARGUMENT;
 }

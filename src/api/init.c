@@ -4,6 +4,7 @@
 #include "api/form.h"
 #include "rendezvous/exchange.h"
 #include "rendezvous/identity.h"
+#include "rendezvous/store_wait.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,6 +28,11 @@ const char *hocket_launcher(void)
 {
     const char *rank = getenv("HOCKET_RANK");
     return rank && rank[strspn(rank, " \t\r\n")] ? "hocket" : hk_launcher_name();
+}
+
+hocket_status hocket_init_pause(void)
+{
+    return hk_store_pause_callers_allgather();
 }
 
 typedef struct introduction {
@@ -180,6 +186,34 @@ static hocket_status check_interface(const hk_settings *settings)
     return *settings->interface ? hk_network_addresses(settings->interface, false, &unused) : HOCKET_OK;
 }
 
+static hocket_status check_wait(void *wait)
+{
+    return hk_store_check(wait);
+}
+
+/* MPI cannot share the launcher's PMI-1 link, and may hang if PMIx has been used. So it starts first, and
+ * then serves as the store. A plug-in that cannot run is reported later, to all ranks. */
+static hocket_status prepare_backend(const hk_settings *settings, const hocket_config *config)
+{
+    hk_launch launch;
+    const hk_plugin *plugin;
+    if (settings->backend != HK_BACKEND_MPI || *settings->store || config->store_callbacks ||
+        config->allgather || hk_launch_read(&launch) || !launch.launcher || launch.kind == HK_TORCHRUN ||
+        launch.one_host || hk_plugins_find(hk_backend_names[settings->backend], &plugin) ||
+        !plugin->table.prepare)
+        return HOCKET_OK;
+    hk_store_request request = {settings, config, &launch, hk_now() + settings->timeout};
+    hk_store_wait wait = hk_store_wait_for_ranks(&request, "the other ranks in MPI_Init_thread");
+    wait.rank = launch.rank;
+    return plugin->table.prepare(&(hocket_plugin_site){
+        .struct_size = sizeof(hocket_plugin_site),
+        .rank = launch.rank,
+        .size = launch.size,
+        .timeout = settings->timeout == HK_FOREVER ? HOCKET_NEVER : hk_to_seconds(settings->timeout),
+        .context = &wait,
+        .check = check_wait});
+}
+
 static hocket_status start(start_up *self, const hocket_config *given, hocket_comm **comm)
 {
     char terms[HK_TERMS_BYTES];
@@ -188,6 +222,7 @@ static hocket_status start(start_up *self, const hocket_config *given, hocket_co
     if (status || (status = hk_settings_read(&self->settings, &config)) ||
         (status = hk_check_choices(&self->settings, terms)) || (status = check_interface(&self->settings)) ||
         (status = hk_recorder_open_start_up(&self->recorder, &self->settings, &config)) ||
+        (status = prepare_backend(&self->settings, &config)) ||
         (status = hk_exchange_open(&self->settings, &config, terms, &self->exchange)))
         return status;
     hk_recorder_set_rank(&self->recorder, self->settings.rank);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/types.h"
+#include "engine/service.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -62,7 +63,7 @@ static void log_info(const char *format, ...)
 
 hocket_status hk_plugins_load(const char *path, hocket_plugin *table)
 {
-    static const hocket_plugin_host host = {sizeof host, fail, log_info};
+    static const hocket_plugin_host host = {sizeof host, fail, log_info, hk_service_close_all};
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return hk_fail(HOCKET_ERR_UNSUPPORTED, "%s", dlerror());

@@ -19,7 +19,7 @@ struct hk_service {
     pthread_t thread;
     int socket;
     hk_token name;
-    atomic_bool noticed, dozing;
+    atomic_bool noticed, dozing, closing_all;
     /* The thread's own. The first socket polled is the one above. */
     hk_list comms;
     struct pollfd *polled;
@@ -115,9 +115,22 @@ static void watch_sockets(hk_service *service, hocket_comm *comm, bool driving, 
         *next = hk_earlier(*next, (now / HK_TICK + 1) * HK_TICK);
 }
 
+static void close_unless_closing(hocket_comm *comm)
+{
+    hk_comm_lock(comm);
+    bool first = !comm->closing;
+    comm->closing = true;
+    comm->users += first; /* closing gives up one use, and the program keeps its own */
+    hk_comm_unlock(comm);
+    if (first)
+        hk_comm_close(comm);
+}
+
 /* Returns when this communicator next needs a look. */
 static hk_time serve(hk_service *service, hocket_comm *comm)
 {
+    if (atomic_load(&service->closing_all))
+        close_unless_closing(comm);
     bool asked = hk_doorbell_answer(&comm->shm);
     hk_comm_lock(comm);
     if (comm->closed) {
@@ -151,6 +164,8 @@ static hk_time serve(hk_service *service, hocket_comm *comm)
     } else if (comm->spread) {
         hk_comm_status(comm); /* passes a notice on */
     }
+    if (!comm->vendor.thread_bound && hk_vendor_stir(&comm->vendor))
+        next = hk_earlier(next, (hk_now() / HK_TICK + 1) * HK_TICK);
     hk_request_run_callbacks(comm);
     if (more || (!hk_list_empty(&comm->callbacks) && !comm->in_callback))
         next = 0;
@@ -292,6 +307,16 @@ hocket_status hk_service_acquire(hk_service **service)
     *service = status ? NULL : current;
     pthread_mutex_unlock(&registry);
     return status;
+}
+
+void hk_service_close_all(void)
+{
+    pthread_mutex_lock(&registry);
+    if (current) {
+        atomic_store(&current->closing_all, true);
+        wake(current);
+    }
+    pthread_mutex_unlock(&registry);
 }
 
 /* With the registry locked. Only a callback that does not return can make this run out of time. */

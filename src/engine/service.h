@@ -11,6 +11,8 @@ hocket_status hk_service_acquire(hk_service **service);
 hocket_status hk_service_attach(hocket_comm *comm);
 /* For a closed communicator: undoes both of the above. */
 void hk_service_release(hocket_comm *comm);
+/* Has the thread close every communicator, and does not wait for that. */
+void hk_service_close_all(void);
 
 int hk_service_socket(const hk_service *service);
 const hk_token *hk_service_name(const hk_service *service);

@@ -183,6 +183,16 @@ bool hk_vendor_advance(hocket_comm *comm)
     return moved;
 }
 
+bool hk_vendor_stir(hk_vendor *vendor)
+{
+    hk_group group = vendor->host;
+    if (!group.plugin || !group.plugin->table.progress || vendor->aborted ||
+        (vendor->thread_bound && !pthread_equal(vendor->opener, pthread_self())))
+        return false;
+    group.plugin->table.progress(group.handle);
+    return true;
+}
+
 hk_time hk_vendor_nap(hk_vendor *vendor, hk_time now)
 {
     if (hk_list_empty(&vendor->flying))

@@ -10,7 +10,11 @@ typedef struct callback_store {
     hk_meeting_store base;
     hocket_store callbacks;
     int (*allgather)(void *context, const void *own, void *all, size_t bytes);
+    hk_store_wait wait;
+    hocket_status wait_status;
 } callback_store;
+
+static _Thread_local callback_store *gathering;
 
 static const hocket_store *callbacks_of(hk_meeting_store *store)
 {
@@ -60,9 +64,21 @@ static void remove_key(hk_meeting_store *store, const char *key)
 static hocket_status allgather(hk_meeting_store *store, const void *own, void *all, size_t bytes)
 {
     callback_store *self = (callback_store *)store;
-    return self->allgather(self->callbacks.context, own, all, bytes) == 0
-               ? HOCKET_OK
-               : hk_fail(HOCKET_ERR_SYSTEM, "the callback config.allgather failed");
+    callback_store *outer = gathering;
+    gathering = self;
+    int result = self->allgather(self->callbacks.context, own, all, bytes);
+    gathering = outer;
+    if (result == 0)
+        return HOCKET_OK;
+    return self->wait_status ? self->wait_status
+                             : hk_fail(HOCKET_ERR_SYSTEM, "the callback config.allgather failed");
+}
+
+hocket_status hk_store_pause_callers_allgather(void)
+{
+    if (!gathering)
+        return hk_refuse("hocket_init_pause: only config.allgather may call this");
+    return gathering->wait_status = hk_store_pause(&gathering->wait, &(hk_time){0});
 }
 
 static void close_store(hk_meeting_store *store)
@@ -96,11 +112,13 @@ hocket_status hk_store_open_callbacks(const hocket_store *given, hk_meeting_stor
     return keep(&self, store);
 }
 
-hocket_status hk_store_open_allgather(const hocket_config *config, hk_meeting_store **store)
+hocket_status hk_store_open_allgather(const hk_store_request *request, hk_meeting_store **store)
 {
+    const hocket_config *config = request->config;
     return keep(
         &(callback_store){.base = {.name = "config.allgather", .allgather = allgather, .close = close_store},
                           .callbacks.context = config->allgather_context,
-                          .allgather = config->allgather},
+                          .allgather = config->allgather,
+                          .wait = hk_store_wait_start(request, "the other ranks in config.allgather")},
         store);
 }

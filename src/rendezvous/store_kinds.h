@@ -36,7 +36,7 @@ hocket_status hk_store_check_identity(const char *launcher, int its_rank, int it
 hocket_status hk_store_refuse_record(int rank);
 
 hocket_status hk_store_open_callbacks(const hocket_store *given, hk_meeting_store **store);
-hocket_status hk_store_open_allgather(const hocket_config *config, hk_meeting_store **store);
+hocket_status hk_store_open_allgather(const hk_store_request *request, hk_meeting_store **store);
 
 hocket_status hk_store_open_file(const hk_store_request *request, const hk_store_address *address,
                                  hk_meeting_store **store);

@@ -93,7 +93,7 @@ hocket_status hk_stores_open(const hk_store_request *request, hk_meeting_store *
     if (config->store_callbacks)
         return hk_store_open_callbacks(config->store_callbacks, store);
     if (config->allgather)
-        return hk_store_open_allgather(config, store);
+        return hk_store_open_allgather(request, store);
     if (*request->settings->store)
         return open_address(
             request,

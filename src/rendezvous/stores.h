@@ -52,4 +52,7 @@ typedef struct hk_store_request {
  * may span hosts. With none, *store is NULL. The request must outlive the store. */
 hocket_status hk_stores_open(const hk_store_request *request, hk_meeting_store **store);
 
+/* hocket_init_pause. */
+hocket_status hk_store_pause_callers_allgather(void);
+
 #endif
