@@ -1,14 +1,17 @@
 #include "group.h"
 
+#include <stdio.h>
+#include <string.h>
+
 const hocket_plugin_host *core;
+static _Thread_local char latest[CAUSE_BYTES];
 
 hocket_status cuda_status(const char *function, cudaError_t error)
 {
     if (error == cudaSuccess)
         return HOCKET_OK;
-    char text[256];
-    cuda_explain(function, error, text, sizeof text);
-    return core->fail(HOCKET_ERR_BACKEND, "%s", text);
+    cuda_explain(function, error, latest, sizeof latest);
+    return core->fail(HOCKET_ERR_BACKEND, "%s", latest);
 }
 
 static const char *name_of(ncclResult_t result)
@@ -29,14 +32,27 @@ hocket_status nccl_status(const char *function, ncclResult_t result)
     /* NCCL keeps one warning for the whole process, so it may be about something else. */
     const char *warning = nccl.ncclGetLastError(NULL);
     bool has_warning = warning && warning[0];
-    return core->fail(HOCKET_ERR_BACKEND, "%s failed: %s (%s)%s%s", function, name_of(result),
-                      nccl.ncclGetErrorString(result), has_warning ? "; NCCL's last warning: " : "",
-                      has_warning ? warning : "");
+    snprintf(latest, sizeof latest, "%s failed: %s (%s)%s%s", function, name_of(result),
+             nccl.ncclGetErrorString(result), has_warning ? "; NCCL's last warning: " : "",
+             has_warning ? warning : "");
+    return core->fail(HOCKET_ERR_BACKEND, "%s", latest);
+}
+
+void keep_cause(nccl_group *group)
+{
+    if (group->has_cause)
+        return;
+    memcpy(group->cause, latest, sizeof latest);
+    group->has_cause = true;
 }
 
 hocket_status aborted_status(const nccl_group *group)
 {
-    return group->aborted ? core->fail(HOCKET_ERR_ABORTED, "the NCCL communicator was aborted") : HOCKET_OK;
+    if (!group->aborted)
+        return HOCKET_OK;
+    if (group->has_cause)
+        return core->fail(HOCKET_ERR_BACKEND, "the NCCL communicator was aborted after %s", group->cause);
+    return core->fail(HOCKET_ERR_ABORTED, "the NCCL communicator was aborted");
 }
 
 hocket_status out_of_memory(void)

@@ -9,6 +9,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#define CAUSE_BYTES 400
+
 typedef struct nccl_ticket {
     struct nccl_ticket *next, **place;
     cudaEvent_t event;
@@ -36,7 +38,9 @@ typedef struct nccl_group {
     pthread_mutex_t tickets;
     nccl_ticket *flying, *spare;
 
-    atomic_bool aborted, ended;
+    /* Why the plug-in aborted it. Another thread may be the first to tell hocket. */
+    char cause[CAUSE_BYTES];
+    atomic_bool has_cause, aborted, ended;
     atomic_int holders; /* hocket, and a thread that is ending the communicator */
 } nccl_group;
 
@@ -53,6 +57,8 @@ extern const hocket_plugin_host *core;
 hocket_status cuda_status(const char *function, cudaError_t error);
 /* ncclInProgress counts as a success. */
 hocket_status nccl_status(const char *function, ncclResult_t result);
+/* With the group locked: keeps the vendor's error that this thread has just had, for aborted_status. */
+void keep_cause(nccl_group *group);
 hocket_status aborted_status(const nccl_group *group);
 /* Logs an error that nobody is left to take. */
 void note_cuda(const char *function, cudaError_t error);

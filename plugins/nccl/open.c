@@ -4,8 +4,7 @@
 
 /* What the ranks tell each other before they choose how to start. */
 typedef struct facts {
-    int32_t version, capability, ranks_per_root;
-    int16_t is_scalable, is_capturing;
+    int32_t version, capability, ranks_per_root, is_scalable;
 } facts;
 
 static uint64_t mix(uint64_t hash, const void *data, size_t bytes)
@@ -26,14 +25,9 @@ static ncclConfig_t non_blocking_config(void)
 static hocket_status read_own_facts(const hocket_plugin_site *site, facts *own)
 {
     int major = 0;
-    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     hocket_status status =
         CUDA(cudaDeviceGetAttribute, &major, cudaDevAttrComputeCapabilityMajor, site->device);
-    if (status == HOCKET_OK)
-        status = CUDA(cudaStreamIsCapturing, site->stream, &capture);
-    *own =
-        (facts){nccl.version, major, site->ranks_per_root, (int16_t)(nccl.ncclCommInitRankScalable != NULL),
-                (int16_t)(capture != cudaStreamCaptureStatusNone)};
+    *own = (facts){nccl.version, major, site->ranks_per_root, nccl.ncclCommInitRankScalable != NULL};
     return status;
 }
 
@@ -47,13 +41,6 @@ static hocket_status judge(const facts *all, nccl_group *group, int *root_count)
         if (all[rank].version != all[0].version)
             return core->fail(HOCKET_ERR_UNSUPPORTED, "rank %d has NCCL %d.%d.%d, but rank 0 has %d.%d.%d",
                               rank, VERSION_PARTS(all[rank].version), VERSION_PARTS(all[0].version));
-        /* NCCL starts on a thread of its own, whose calls would spoil the capture. */
-        if (all[rank].is_capturing)
-            return core->fail(
-                HOCKET_ERR_UNSUPPORTED,
-                "NCCL cannot start while rank %d is capturing a graph: make the same call on that "
-                "stream once before the capture",
-                rank);
         if (!all[rank].is_scalable)
             *root_count = 0;
         if (all[rank].capability < 9)
@@ -167,6 +154,8 @@ static hocket_status split(const hocket_plugin_site *site, nccl_group *part)
     pthread_mutex_unlock(&parent->calls);
     if (status == HOCKET_OK && site->color >= 0 && !part->comm)
         return core->fail(HOCKET_ERR_BACKEND, "ncclCommSplit reported success, but gave no communicator");
+    if (status == HOCKET_OK && site->color >= 0)
+        core->log("NCCL split on device %d, as rank %d of %d", part->device, part->rank, part->size);
     return status;
 }
 

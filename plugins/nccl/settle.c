@@ -82,6 +82,8 @@ static void await_abort(const nccl_group *group)
 hocket_status end_calls(nccl_group *const *groups, size_t count, hocket_status status)
 {
     for (size_t i = 0; i < count; i++) {
+        if (status == HOCKET_ERR_BACKEND && !groups[i]->aborted)
+            keep_cause(groups[i]);
         /* The abort comes first, so that no other thread finds the communicator half way through a call. */
         if (status != HOCKET_OK)
             group_abort(groups[i]);
