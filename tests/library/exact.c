@@ -72,17 +72,46 @@ static double value_at(const exact_source *source, size_t index)
     return luck % 2 ? -magnitude : magnitude;
 }
 
-void exact_fill(void *buffer, size_t count, const exact_source *source)
+static void fill_floats(void *buffer, size_t count, const exact_source *source,
+                        double (*value)(const exact_source *source, size_t index))
 {
-    if (!FORMATS[source->dtype].digits || source->op == HOCKET_MIN || source->op == HOCKET_MAX ||
-        !oracle_accepts(source->dtype, source->op)) {
-        oracle_fill(buffer, count, source->dtype, source->seed);
-        return;
-    }
     hocket_dtype part = FORMATS[source->dtype].part;
     size_t bytes = oracle_size(part);
     for (size_t index = 0; index < count * oracle_size(source->dtype) / bytes; index++) {
-        uint64_t bits = oracle_encode(part, value_at(source, index));
+        uint64_t bits = oracle_encode(part, value(source, index));
         memcpy((char *)buffer + index * bytes, &bits, bytes);
     }
+}
+
+void exact_fill(void *buffer, size_t count, const exact_source *source)
+{
+    if (!FORMATS[source->dtype].digits || source->op == HOCKET_MIN || source->op == HOCKET_MAX ||
+        !oracle_accepts(source->dtype, source->op))
+        oracle_fill(buffer, count, source->dtype, source->seed);
+    else
+        fill_floats(buffer, count, source, value_at);
+}
+
+static double ordinary_value_at(const exact_source *source, size_t index)
+{
+    const format *type = &FORMATS[source->dtype];
+    if (source->op == HOCKET_PROD && type->part != source->dtype)
+        return complex_factor_part(source, index);
+    uint64_t luck = hash_of(source->seed, index), budget = (uint64_t)1 << type->digits;
+    double sign = luck % 2 ? -1 : 1;
+    if (source->op == HOCKET_PROD)
+        return sign * factor(source, index, luck >> 1);
+    uint64_t terms = source->op == HOCKET_MIN || source->op == HOCKET_MAX ? 1 : (uint64_t)source->size;
+    /* An average may divide before it adds. */
+    uint64_t unit = source->op == HOCKET_AVG && budget >= terms * terms ? terms : 1;
+    uint64_t most = budget >= terms ? budget / terms / unit : turn_of(source, index) < budget;
+    return most ? sign * (double)(unit * (1 + (luck >> 1) % most)) * ldexp(1, -(int)(index % 3)) : 0;
+}
+
+void exact_fill_ordinary(void *buffer, size_t count, const exact_source *source)
+{
+    if (FORMATS[source->dtype].digits && oracle_accepts(source->dtype, source->op))
+        fill_floats(buffer, count, source, ordinary_value_at);
+    else
+        oracle_fill(buffer, count, source->dtype, source->seed);
 }

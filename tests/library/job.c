@@ -63,6 +63,11 @@ void job_sleep(double seconds)
         continue;
 }
 
+void job_name_rank(int rank)
+{
+    this_rank = rank;
+}
+
 void job_note(const char *format, ...)
 {
     va_list arguments;

@@ -92,6 +92,8 @@ void job_check_text(const char *text, const char *words, const char *file, int l
 #define CHECK_TEXT(text, words) job_check_text(text, words, __FILE__, __LINE__)
 #define CHECK_ERROR_SAYS(words) CHECK_TEXT(hocket_last_error(), words)
 
+/* For a rank that a launcher started: the number that a failed check prints. */
+void job_name_rank(int rank);
 /* Says which case of a table this thread is in. A failed check prints it. */
 void job_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

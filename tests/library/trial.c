@@ -125,7 +125,9 @@ static void write_piece(const trial *attempt, unsigned char *piece, size_t count
 {
     uint64_t seed = hash_of(hash_of(~attempt->plan.seed, from), has(attempt, SCATTERS) ? to : -1);
     exact_source source = {attempt->plan.dtype, attempt->plan.op, from, attempt->size, seed};
-    if ((job_spans_hosts || attempt->plan.any_order) && has(attempt, REDUCES))
+    if (attempt->plan.ordinary && has(attempt, REDUCES))
+        exact_fill_ordinary(piece, one_period(count), &source);
+    else if ((job_spans_hosts || attempt->plan.any_order) && has(attempt, REDUCES))
         exact_fill(piece, one_period(count), &source);
     else
         oracle_fill(piece, one_period(count), attempt->plan.dtype, seed);
@@ -271,6 +273,14 @@ trial *trial_new(hocket_comm *comm, const trial_plan *plan)
 call *trial_call(trial *attempt)
 {
     return &attempt->arguments;
+}
+
+int trial_blocks(trial *attempt, pool blocks[2])
+{
+    int count = 0;
+    for (region *home = attempt->regions; home <= attempt->out.home; home++)
+        blocks[count++] = (pool){home->bytes, home->length};
+    return count;
 }
 
 hocket_status trial_start(trial *attempt, const hocket_opts *opts)

@@ -22,6 +22,7 @@ typedef struct trial_plan {
     uint64_t seed;
     bool ragged;    /* a v-form's pieces are empty, tiny or up to `count` long, shuffled, with gaps */
     bool any_order; /* inputs that reduce alike in any order, as they always are across hosts */
+    bool ordinary;  /* and of floats no zero, subnormal, infinity or NaN, which vendors treat as they like */
     habit in_place;
     habit nonblocking; /* in trial_run */
     habit null_unused; /* NULL for an empty buffer, and for one that this rank does not use */
@@ -34,6 +35,8 @@ typedef struct trial trial;
 trial *trial_new(hocket_comm *comm, const trial_plan *plan);
 /* The arguments, for a test that wants to spoil one. */
 call *trial_call(trial *attempt);
+/* The one or two blocks that hold the buffers and their guards, for a test that moves them to a device. */
+int trial_blocks(trial *attempt, pool blocks[2]);
 /* Makes the call, then ruins its count arrays and options, which the library must have copied. */
 hocket_status trial_start(trial *attempt, const hocket_opts *opts);
 
