@@ -19,8 +19,13 @@ static bool reduces_rightly(hocket_dtype dtype, hocket_op op)
         return false;
     if (dtype == HOCKET_F32 || dtype == HOCKET_F64)
         return op == HOCKET_SUM || op == HOCKET_PROD; /* a min or a max may drop a NaN */
-    /*BUGS*/
-    return true;
+#ifdef OPEN_MPI
+    return op != HOCKET_SUM || widths[dtype] > 2; /* the vector loops of 4.1 saturate */
+#else
+    bool is_unsigned =
+        dtype == HOCKET_U8 || dtype == HOCKET_U16 || dtype == HOCKET_U32 || dtype == HOCKET_U64;
+    return !is_unsigned || (op != HOCKET_MIN && op != HOCKET_MAX); /* 4.0 compares them as signed */
+#endif
 }
 
 int supports_op(void *group, const hocket_plugin_op *op)

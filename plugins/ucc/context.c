@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define FAREWELL_SECONDS 0.5
@@ -24,6 +25,12 @@ static void stop_progress(void)
     pthread_mutex_unlock(&ucc_lock);
 }
 
+/* UCC passes no settings on to UCX but the environment's. The user's own win. */
+static bool suggest(const char *variable, const char *value)
+{
+    return !getenv(variable) && setenv(variable, value, 0) == 0;
+}
+
 static hocket_status start_library(void)
 {
     ucc_lib_params_t params = {.mask = UCC_LIB_PARAM_FIELD_THREAD_MODE, .thread_mode = UCC_THREAD_SINGLE};
@@ -31,7 +38,11 @@ static hocket_status start_library(void)
     hocket_status status = CALL(ucc_lib_config_read, NULL, NULL, &config);
     if (status)
         return status;
+    /* It would print an error for each peer that has closed its connection first, which is no fault. */
+    bool set_level = !getenv("UCC_LOG_LEVEL") && suggest("UCC_TL_UCP_LOG_LEVEL", "fatal");
     status = CALL(ucc_init_version, UCC_API_MAJOR, UCC_API_MINOR, &params, config, &library);
+    if (set_level)
+        unsetenv("UCC_TL_UCP_LOG_LEVEL");
     ucc.ucc_lib_config_release(config);
     owner = getpid();
     if (!status && atexit(stop_progress) != 0)
@@ -39,10 +50,15 @@ static hocket_status start_library(void)
     return status;
 }
 
-/* UCC passes no settings on to UCX but the environment's. The user's own win. */
-static bool suggest(const char *variable, const char *value)
+/* UCX warns of a variable for a transport that is not in use. */
+static bool may_share_memory(void)
 {
-    return !getenv(variable) && setenv(variable, value, 0) == 0;
+    static const char *const names[] = {"all", "sm", "shm", "mm", "posix", "sysv"};
+    const char *transports = getenv("UCX_TLS");
+    bool named = false;
+    for (size_t i = 0; transports && i < sizeof names / sizeof *names; i++)
+        named |= strstr(transports, names[i]) != NULL;
+    return !transports || named != (*transports == '^');
 }
 
 static hocket_status create(shared_context *context)
@@ -52,7 +68,7 @@ static hocket_status create(shared_context *context)
     if (status)
         return status;
     /* Without the first, UCX passes shared memory over. Without the second, it listens on every interface. */
-    bool set_handling = suggest("UCX_MM_ERROR_HANDLING", "y");
+    bool set_handling = may_share_memory() && suggest("UCX_MM_ERROR_HANDLING", "y");
     bool set_transports = context->one_host && suggest("UCX_TLS", "sm,self");
     /* With no task of its own, UCC would move UCX on only at every thousandth call. */
     if (!(status = CALL(ucc_context_config_modify, config, NULL, "THROTTLE_PROGRESS", "0")))

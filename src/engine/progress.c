@@ -115,7 +115,7 @@ static void idle(hocket_comm *comm, wait_clock *clock, hk_time now, hk_time unti
         yield(comm, now);
     } else {
         bool moved;
-        if (hk_vendor_stir(&comm->vendor))
+        if (hk_vendor_stir(comm))
             nap = hk_earlier(nap, HK_MILLISECOND + idle_for / 2);
         if (!doze(comm, hk_earlier(hk_earlier(until, hk_watch_due(&comm->watch)) - now, nap), &moved))
             clock->hook_asked = 0;

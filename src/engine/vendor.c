@@ -183,10 +183,11 @@ bool hk_vendor_advance(hocket_comm *comm)
     return moved;
 }
 
-bool hk_vendor_stir(hk_vendor *vendor)
+bool hk_vendor_stir(hocket_comm *comm)
 {
+    const hk_vendor *vendor = &comm->vendor;
     hk_group group = vendor->host;
-    if (!group.plugin || !group.plugin->table.progress || vendor->aborted ||
+    if (!group.plugin || !group.plugin->table.progress || vendor->aborted || comm->closed ||
         (vendor->thread_bound && !pthread_equal(vendor->opener, pthread_self())))
         return false;
     group.plugin->table.progress(group.handle);

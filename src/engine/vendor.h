@@ -47,7 +47,7 @@ void hk_vendor_init(hk_vendor *vendor);
 void hk_vendor_take(hocket_comm *comm, hocket_request *request);
 bool hk_vendor_advance(hocket_comm *comm);
 /* Lets the vendor on the host send what it still holds of finished calls. Returns whether it wants that. */
-bool hk_vendor_stir(hk_vendor *vendor);
+bool hk_vendor_stir(hocket_comm *comm);
 /* For how long a waiter may sleep, since a vendor wakes nobody. 0 means that it only yields. */
 hk_time hk_vendor_nap(hk_vendor *vendor, hk_time now);
 /* Fails the communicator with this thread's last failure, which is the plug-in's. */
