@@ -112,6 +112,9 @@ static void play_rank(job_rank *me)
 {
     const story *plot = &the->plot;
     int descriptors = count_descriptors(), threads = count_threads();
+#ifdef __SANITIZE_THREAD__
+    threads++; /* its own, which starts with the first other */
+#endif
     job_meet();
     hocket_status status = work_until_failure(me);
     if (plot->sequel == SEQUEL_SHRINK) {
