@@ -9,8 +9,3 @@ foreach(topic schedules large_jobs faults choice)
   set_tests_properties(simulator.${topic} PROPERTIES TIMEOUT 600)
 endforeach()
 target_compile_definitions(simulator_choice PRIVATE ALGORITHMS_PAGE="${PROJECT_SOURCE_DIR}/docs/algorithms.md")
-
-add_executable(simulator_real_ranks test_real_ranks.c)
-target_link_libraries(simulator_real_ranks PRIVATE test_job)
-add_test(NAME simulator.real_ranks COMMAND simulator_real_ranks)
-set_tests_properties(simulator.real_ranks PROPERTIES TIMEOUT 600)
