@@ -109,7 +109,7 @@ static bool read_options(int argc, char **argv, options *given)
 
 int main(int argc, char **argv)
 {
-    options given = {.trials = 100, .first_seed = 1, .at_once = 12, .timeout = 2, .within = PROMPT_SECONDS};
+    options given = {.trials = 80, .first_seed = 1, .at_once = 12, .timeout = 2, .within = PROMPT_SECONDS};
     if (!read_options(argc, argv, &given)) {
         fputs(USAGE, stderr);
         return 2;

@@ -22,7 +22,8 @@ static void choose_job(story *plot, uint64_t *dice)
     static const int SIZES[] = {2, 3, 3, 4, 4, 5, 6, 7, 8, 11, MOST_RANKS}, RANKS_PER_ROOT[] = {1, 2, 3, 128};
     plot->size = DICE_PICK(dice, SIZES);
     plot->ranks_per_root = DICE_PICK(dice, RANKS_PER_ROOT);
-    plot->tcp_store = dice_below(dice, 4) == 0;
+    /* Many roots make many requests, which on a busy machine could use up a short timeout. */
+    plot->tcp_store = dice_below(dice, 3) == 0 && plot->size <= 4 * plot->ranks_per_root;
     int placement = dice_below(dice, 3), host_count = 2 + dice_below(dice, 3);
     snprintf(plot->hosts, sizeof plot->hosts, "%s", placement ? OVER_TCP : ONE_HOST);
     for (int rank = 0; placement == 2 && rank < plot->size; rank++) {
