@@ -1,12 +1,13 @@
 """A compiled graph of Ray's, whose edge hocket carries. Run it with: python examples/ray_graph.py"""
 
+from typing import Any
+
 import hocket.ray
 import ray
 import torch
 from ray.dag import InputNode
 
 
-@ray.remote
 class Stage:
     def encode(self, value: float) -> torch.Tensor:
         return torch.full((4,), value)
@@ -17,7 +18,8 @@ class Stage:
 
 def main() -> None:
     ray.init(include_dashboard=False)
-    first, second = Stage.remote(), Stage.remote()
+    stage: Any = ray.remote(Stage)
+    first, second = stage.remote(), stage.remote()
     transport = hocket.ray.Communicator([first, second])
     with InputNode() as value:
         features = first.encode.bind(value).with_tensor_transport(transport)

@@ -317,17 +317,18 @@ def test_a_rank_that_differs_is_named(local_group, odd_call):
         assert "rank 1 is the actor Worker" in str(error.cause)
 
 
-def test_device_tensors_are_refused_clearly(local_group):
+def test_device_tensors_are_refused_clearly(actors):
     def work(rank, count):
         # Only the address is passed on, so no device is needed.
         memory = np.ones(2, np.float32)
         collective.allreduce_multidevice([OnDevice(memory)] * count)
 
-    for count, words in [(1, "host memory"), (2, "several devices")]:
-        for reply in start(local_group, work, count):
+    join(actors, backend="native")
+    for count, words in [(1, "cuda"), (2, "several devices")]:
+        for reply in start(actors, work, count):
             error = failure(reply)
             assert isinstance(error, hocket.UnsupportedError) and words in str(error.cause)
-    assert get(start(local_group, sum_of_ranks)) == [6] * SIZE
+    assert get(start(actors, sum_of_ranks)) == [6] * SIZE
 
 
 class OnDevice:

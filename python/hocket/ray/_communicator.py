@@ -19,7 +19,7 @@ from hocket.ray import _cluster
 from hocket.ray._group import Group, to_op
 from hocket.ray._meeting import Meeting, Plan
 from hocket.ray._membership import distinct_ids
-from hocket.ray._tensors import Tensor
+from hocket.ray._tensors import Tensor, current_stream
 from hocket.ray.types import ReduceOp
 
 _SECONDS_TO_DESTROY = 30
@@ -92,27 +92,29 @@ class Communicator(CPUCommunicator):  # type: ignore[misc,unused-ignore]
 
     def send(self, value: Tensor, peer_rank: int) -> None:
         with self._on_edge() as communicator:
-            communicator.send(value, peer_rank, timeout=math.inf)
+            communicator.send(value, peer_rank, timeout=math.inf, stream=current_stream(value))
 
     def recv(
         self, shape: Any, dtype: Any, peer_rank: int, allocator: Callable[[Any, Any], Tensor] | None = None
     ) -> Tensor:
         tensor = (allocator or _empty_on_host)(shape, dtype)
         with self._on_edge() as communicator:
-            communicator.recv(tensor, peer_rank, timeout=math.inf)
+            # Ray wants the tensor ready for any stream, which is when a request ends.
+            communicator.irecv(tensor, peer_rank, timeout=math.inf, stream=current_stream(tensor)).wait()
         return tensor
 
     def allgather(self, send_buf: Tensor, recv_buf: Tensor) -> None:
         with self._in_collective() as communicator:
-            communicator.allgather(send_buf, recv_buf)
+            communicator.allgather(send_buf, recv_buf, stream=current_stream(send_buf))
 
     def allreduce(self, send_buf: Tensor, recv_buf: Tensor, op: Any = ReduceOp.SUM) -> None:
         with self._in_collective() as communicator:
-            communicator.allreduce(send_buf, None if recv_buf is send_buf else recv_buf, to_op(op))
+            out = None if recv_buf is send_buf else recv_buf
+            communicator.allreduce(send_buf, out, to_op(op), stream=current_stream(send_buf))
 
     def reducescatter(self, send_buf: Tensor, recv_buf: Tensor, op: Any = ReduceOp.SUM) -> None:
         with self._in_collective() as communicator:
-            communicator.reduce_scatter(send_buf, recv_buf, to_op(op))
+            communicator.reduce_scatter(send_buf, recv_buf, to_op(op), stream=current_stream(send_buf))
 
     @contextlib.contextmanager
     def _naming_actors(self) -> Iterator[hocket.Communicator]:

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec
 import hocket
 from hocket.ray import _tensors
 from hocket.ray._cluster import Member
-from hocket.ray._tensors import Refusal, Tensor
+from hocket.ray._tensors import Refusal, Tensor, current_stream
 from hocket.ray.types import ReduceOp
 
 _Arguments = ParamSpec("_Arguments")
@@ -128,7 +128,7 @@ class Group:
         op = to_op(allreduce_options.reduceOp)
         if _is_single(tensors):
             _tensors.check_tensor(tensors[0], written=True)
-            self.communicator.allreduce(tensors[0], None, op)
+            self.communicator.allreduce(tensors[0], None, op, stream=current_stream(tensors[0]))
             return
         tensors = _several(tensors, written=tensors)
         total = _tensors.fold(tensors, op)
@@ -142,7 +142,7 @@ class Group:
         index = _root_index(tensors, reduce_options.root_tensor)
         _tensors.check_tensor(tensors[index], written=self._rank == root)
         if len(tensors) == 1:
-            self.communicator.reduce(tensors[0], None, op, root)
+            self.communicator.reduce(tensors[0], None, op, root, stream=current_stream(tensors[0]))
             return
         tensors = _several(tensors, written=[tensors[index]] if self._rank == root else [])
         total = _tensors.fold(tensors, op)
@@ -156,7 +156,7 @@ class Group:
         index = _root_index(tensors, broadcast_options.root_tensor)
         if len(tensors) == 1:
             _tensors.check_tensor(tensors[0], written=self._rank != root)
-            self.communicator.broadcast(tensors[0], root)
+            self.communicator.broadcast(tensors[0], root, stream=current_stream(tensors[0]))
             return
         written = [tensor for i, tensor in enumerate(tensors) if (self._rank, i) != (root, index)]
         tensors = _several(tensors, written)
@@ -177,7 +177,7 @@ class Group:
             return
         gathered = _tensors.empty(inputs[0], len(inputs) * self._world_size)
         own = inputs[0] if len(inputs) == 1 else _tensors.stack(inputs)
-        self.communicator.allgather(own, gathered, label=_label(inputs))
+        self.communicator.allgather(own, gathered, label=_label(inputs), stream=current_stream(own))
         for outputs in output_lists:
             for index, output in enumerate(outputs):
                 _tensors.assign(output, gathered[index])
@@ -192,7 +192,8 @@ class Group:
         op = to_op(reducescatter_options.reduceOp)
         outputs, input_lists = self._with_lists(tensors, tensor_lists, lists_written=False)
         if len(outputs) == 1:
-            self.communicator.reduce_scatter(_tensors.stack(input_lists[0]), outputs[0], op)
+            stacked = _tensors.stack(input_lists[0])
+            self.communicator.reduce_scatter(stacked, outputs[0], op, stream=current_stream(stacked))
             return
         totals = _tensors.fold([_tensors.stack(inputs) for inputs in input_lists], op)
         own = totals[self._rank * len(outputs) : (self._rank + 1) * len(outputs)]
@@ -204,20 +205,20 @@ class Group:
     def send(self, tensors: Sequence[Tensor], send_options: Any) -> None:
         peer, device = send_options.dst_rank, send_options.dst_gpu_index
         piece = self._piece(tensors, peer, device, send_options.n_elements, written=False)
-        self.communicator.send(piece, peer, peer_device=device)
+        self.communicator.send(piece, peer, peer_device=device, stream=current_stream(piece))
 
     @_reporting
     def recv(self, tensors: Sequence[Tensor], recv_options: Any) -> None:
         peer, device = recv_options.src_rank, recv_options.src_gpu_index
         piece = self._piece(tensors, peer, device, recv_options.n_elements, written=True)
-        self.communicator.recv(piece, peer, peer_device=device)
+        self.communicator.recv(piece, peer, peer_device=device, stream=current_stream(piece))
         if piece is not tensors[0]:
             _tensors.set_first_elements(tensors[0], piece)
 
     def _allgather_in_place(self, outputs: Sequence[Tensor], own: Tensor) -> None:
         _tensors.assign(outputs[self._rank], own)
         for root, output in enumerate(outputs):
-            self.communicator.broadcast(output, root, label="allgather")
+            self.communicator.broadcast(output, root, label="allgather", stream=current_stream(own))
 
     def _piece(
         self, tensors: Sequence[Tensor], peer: int, device: int | None, count: int, written: bool

@@ -74,9 +74,23 @@ def views(tensors: Sequence[Tensor]) -> list[Tensor]:
 def require_host(tensors: Sequence[Tensor]) -> None:
     if not all(map(_on_host, tensors)):
         raise Refusal(
-            "several tensors for each rank must be in host memory: no back end serves several devices",
+            "several tensors for each rank must be in host memory: hocket.ray cannot span several devices",
             hocket.UnsupportedError,
         )
+
+
+def current_stream(tensor: Tensor) -> int | None:
+    """The stream on which the tensor's library would now queue work for it. None for host memory."""
+    if isinstance(tensor, np.ndarray):
+        return None
+    if _is_torch(tensor):
+        kind = "cpu" if tensor.is_cpu else tensor.device.type
+        module = None if kind == "cpu" else getattr(sys.modules["torch"], kind, None)
+        return getattr(module.current_stream(tensor.device), f"{kind}_stream", None) if module else None
+    cupy = sys.modules.get("cupy")
+    if cupy is not None and isinstance(tensor, cupy.ndarray):
+        return int(cupy.cuda.get_current_stream(tensor.device.id).ptr)
+    return None
 
 
 def type_name(view: Tensor) -> str:
