@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define LINGER HK_SECOND
+#define LINGER_AFTER_LOSS (HK_SECOND / 2) /* a death is reported within a second */
 
 void hk_exchange_name(hk_text *text, int rank, const char *host, int pid)
 {
@@ -92,7 +93,8 @@ static bool has_someone_to_tell(const hk_exchange *exchange)
 
 void hk_exchange_linger(hk_exchange *exchange)
 {
-    hk_time until = hk_exchange_now(exchange) + hk_earlier(LINGER, exchange->settings->timeout);
+    hk_time span = exchange->status == HOCKET_ERR_PEER_LOST ? LINGER_AFTER_LOSS : LINGER;
+    hk_time until = hk_exchange_now(exchange) + hk_earlier(span, exchange->settings->timeout);
     /* The store must not hold this rank for longer either. */
     exchange->store_request.deadline = until + exchange->stopped;
     while (has_someone_to_tell(exchange) && hk_exchange_now(exchange) < until &&
