@@ -24,7 +24,7 @@ typedef struct scene {
     atomic_int landed_step;  /* and the last that it began before the fault */
     atomic_int finished;     /* survivors that have seen their failure, or the end of the work */
     atomic_bool released;    /* the parent has woken or killed the victim */
-    double lateness[MOST_RANKS];
+    double lateness[MOST_RANKS], excused[MOST_RANKS];
 
     atomic_int recovered;     /* ranks that are through with shrinking */
     atomic_bool all_released; /* only ranks that the others gave up are left, and they are woken or killed */

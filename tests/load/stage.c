@@ -57,7 +57,11 @@ static hocket_status work_in_a_part(const job_rank *me, int step, uint64_t dice,
         *judged = true;
     }
     work_collectives_done = done_on_parent;
+    double start = job_now();
     CHECK_OK(hocket_destroy(part));
+    /* Across hosts, it waits up to the timeout for a frozen rank's host to take what was sent. */
+    if (job_spans_hosts && the->plot.fault == FAULT_FREEZE)
+        the->excused[me->rank] += job_now() - start;
     return status;
 }
 

@@ -80,7 +80,7 @@ void verdict_on_time(const job_rank *me, hocket_status status, int step)
         due +=
             the->plot.timeout + (kind == STEP_INIT || kind == STEP_SPLIT || kind == WORK_ALLOC ? grace : 0);
     }
-    double lateness = the->lateness[me->rank] = job_now() - due;
+    double lateness = the->lateness[me->rank] = job_now() - due - the->excused[me->rank];
     if (lateness > the->within)
         FAIL("the error came %.3f s after it was due", lateness);
 }
