@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#ifndef OWN_VERSION
+#define OWN_VERSION CUDART_VERSION
+#endif
+
 static _Thread_local int current;
 static _Thread_local cudaError_t last_error;
 
@@ -72,7 +76,7 @@ cudaError_t cudaGetLastError(void)
 
 cudaError_t cudaRuntimeGetVersion(int *runtimeVersion)
 {
-    *runtimeVersion = stand_in_setting("STAND_IN_CUDA_VERSION", CUDART_VERSION);
+    *runtimeVersion = stand_in_setting("STAND_IN_CUDA_VERSION", OWN_VERSION);
     return cudaSuccess;
 }
 
