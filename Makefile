@@ -4,7 +4,7 @@ PEERS ?= $(BUILD)/peers
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all deps demo tests test race clean
+.PHONY: all deps demo tests test test-gpu race clean
 
 all: deps
 	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
@@ -24,6 +24,11 @@ tests:
 # Twice as many at once as there are cores, since many tests only wait for a deadline.
 test: tests
 	cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel 4 $(CTEST_FLAGS)
+
+test-gpu:
+	@scripts/deps.sh build test
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DHOCKET_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/test_gpu.sh $(BUILD) $(JOBS) $(CTEST_FLAGS)
 
 race: all
 	python3 -B bench/race.py --build $(BUILD) --peers $(PEERS) $(RACE_FLAGS)

@@ -45,3 +45,34 @@ if(HOCKET_SLOW_TESTS)
   add_nccl_test(old.streams streams ${old_nccl})
   add_nccl_test(tcp.failures failures TEST_HOSTS=tcp)
 endif()
+
+add_conformance_test(nccl BACKEND nccl MEMORY cuda STAND_INS ENVIRONMENT HOCKET_CUSTOM_ALLREDUCE=off)
+if(HOCKET_SLOW_TESTS)
+  add_conformance_test(nccl.old BACKEND auto MEMORY cuda RANKS 2 STAND_INS
+    ENVIRONMENT HOCKET_CUSTOM_ALLREDUCE=off ${old_nccl})
+endif()
+
+# ---- Real devices. `make test-gpu` builds gpu_tests, and runs the tests gpu.* of the configuration gpu. ----
+
+add_executable(on_gpu on_gpu.c)
+target_link_libraries(on_gpu PRIVATE hocket cuda_runtime_table)
+add_dependencies(on_gpu plugin_nccl)
+add_custom_target(gpu_tests)
+add_dependencies(gpu_tests on_gpu hocket_cli plugins conformance nccl_failures nccl_streams)
+
+# Ranks that share a GPU talk through NCCL's sockets, which are kept on loopback.
+function(add_gpu_test name variables)
+  add_test(NAME gpu.${name} CONFIGURATIONS gpu COMMAND ${ARGN})
+  set_tests_properties(gpu.${name} PROPERTIES TIMEOUT 1800
+    ENVIRONMENT "NCCL_SOCKET_IFNAME=lo;NCCL_IB_DISABLE=1;HOCKET_RECORDS=off;${variables}")
+endfunction()
+
+foreach(topic streams failures)
+  add_gpu_test(nccl.${topic} "" nccl_${topic})
+endforeach()
+function(add_gpu_conformance name ranks variables)
+  add_gpu_test(conformance.${name} "HOCKET_BACKEND=nccl;HOCKET_TIMEOUT=120;CONFORMANCE_RANKS=${ranks};${variables}"
+    hocket_cli run -n ${ranks} $<TARGET_FILE:on_gpu> $<TARGET_FILE:conformance> cuda)
+endfunction()
+add_gpu_conformance(nccl 3 "HOCKET_CUSTOM_ALLREDUCE=off;HOCKET_RANKS_PER_ROOT=2")
+add_gpu_conformance(auto 2 "")

@@ -98,7 +98,7 @@ static const struct {
     {START, NULL, "async=6", "ncclRemoteError", "cannot start the nccl back end"},
     {START, "ncclGetUniqueId", "error=2", "ncclGetUniqueId failed: ncclSystemError", "nccl"},
     {START, "cudaDeviceGetAttribute", "error=101", "cudaErrorInvalidDevice", "cudaDeviceGetAttribute"},
-    {SUM, "ncclAllReduce", "error=3", "ncclAllReduce failed: ncclInternalError", "call 4"},
+    {SUM, "ncclAllReduce", "error=3", "ncclAllReduce failed: ncclInternalError", "call 2, allreduce"},
     {SUM, "ncclAllReduce", "async=6", "ncclRemoteError", "an injected fault"},
     {SUM, "ncclCommGetAsyncError", "error=3", "ncclCommGetAsyncError failed", "allreduce"},
     {SUM, "cudaEventRecord", "error=719", "cudaEventRecord failed: cudaErrorLaunchFailure", "allreduce"},
