@@ -1,0 +1,65 @@
+/* HCCL has calls that block, and nothing that ends them. They run on a thread that can be left behind. */
+#include "group.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { CHECK_EVERY_NS = 2000000, NS_PER_SECOND = 1000000000 };
+
+typedef struct errand {
+    void (*run)(void *);
+    void *argument;
+} errand;
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / NS_PER_SECOND;
+}
+
+static void *run_errand(void *given)
+{
+    errand task = *(errand *)given;
+    free(given);
+    task.run(task.argument);
+    return NULL;
+}
+
+static bool ends_soon(pthread_t thread)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_nsec += CHECK_EVERY_NS;
+    until.tv_sec += until.tv_nsec / NS_PER_SECOND;
+    until.tv_nsec %= NS_PER_SECOND;
+    return pthread_timedjoin_np(thread, NULL, &until) == 0;
+}
+
+hocket_status run_apart(void (*run)(void *), void *argument, hocket_status (*check)(void *), void *context)
+{
+    errand *task = malloc(sizeof *task);
+    if (!task)
+        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+    *task = (errand){run, argument};
+    pthread_t thread;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, NULL, run_errand, task);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error) {
+        free(task);
+        return host->fail(HOCKET_ERR_SYSTEM, "cannot start a thread: %s", strerror(error));
+    }
+    while (!ends_soon(thread)) {
+        hocket_status status = check(context);
+        if (status) {
+            pthread_detach(thread);
+            return status;
+        }
+    }
+    return HOCKET_OK;
+}

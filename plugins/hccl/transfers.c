@@ -1,0 +1,75 @@
+/* Sends and receives. Each pair's go as one HcclBatchSendRecv on that pair's own stream, so that a batch
+ * waits for its peers in no order. A lone one goes so too, since its other end may be part of a batch. */
+#include "group.h"
+
+#include <stdlib.h>
+
+typedef const hocket_plugin_transfer *entry;
+
+/* Posting may block while HCCL connects a pair. In an order that all ranks share, they form no cycle. */
+static int by_pair(const void *left, const void *right)
+{
+    entry a = *(const entry *)left, b = *(const entry *)right;
+    const hccl_group *first = a->group, *second = b->group;
+    if (first->name != second->name)
+        return first->name < second->name ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
+static bool make_batch(hccl_call *call)
+{
+    return TRY(&call->noted, HcclBatchSendRecv, call->arrays, (uint32_t)call->op.count, call->group->comm,
+               call->group->own_stream);
+}
+
+static hocket_status post_pair(const hocket_plugin_op *op, const entry *transfers, size_t count, void *forked,
+                               bool capturing)
+{
+    hccl_group *pair = transfers[0]->group;
+    outcome noted = {""};
+    if (!TRY(&noted, aclrtStreamWaitEvent, pair->own_stream, forked))
+        return status_of(&noted);
+    hccl_item *items = malloc(count * sizeof *items);
+    if (!items)
+        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+    for (size_t i = 0; i < count; i++)
+        items[i] = (hccl_item){transfers[i]->direction == HOCKET_RECV, transfers[i]->buffer,
+                               transfers[i]->bytes, HCCL_I8, (uint32_t)transfers[i]->peer};
+    hccl_call call = {.make = make_batch, .group = pair, .op = *op, .arrays = items};
+    call.op.count = count;
+    hocket_status status = hccl_issue(&call, 0, capturing);
+    if (!status && !TRY(&noted, aclrtRecordEvent, pair->joined, pair->own_stream))
+        status = status_of(&noted);
+    pair->has_joined = !capturing;
+    pair->abandoned |= status != HOCKET_OK;
+    return status;
+}
+
+hocket_status transfers_post(hccl_group *group, const hocket_plugin_op *op, void *stream, bool capturing)
+{
+    outcome noted = {""};
+    if (!TRY(&noted, aclrtRecordEvent, group->forked, op->stream))
+        return status_of(&noted);
+    entry *sorted = (entry *)malloc(op->count * sizeof *sorted);
+    if (!sorted)
+        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+    for (size_t i = 0; i < op->count; i++)
+        sorted[i] = &op->transfers[i];
+    qsort((void *)sorted, op->count, sizeof *sorted, by_pair);
+
+    hocket_status status = HOCKET_OK;
+    for (size_t first = 0, end = 0; first < op->count && !status; first = end) {
+        while (end < op->count && sorted[end]->group == sorted[first]->group)
+            end++;
+        status = post_pair(op, sorted + first, end - first, group->forked, capturing);
+    }
+    /* Only now, since `stream` may be one pair's own. */
+    for (size_t i = 0; i < op->count && !status; i++) {
+        const hccl_group *pair = sorted[i]->group;
+        if ((i == 0 || pair != sorted[i - 1]->group) && pair->own_stream != stream &&
+            !TRY(&noted, aclrtStreamWaitEvent, stream, pair->joined))
+            status = status_of(&noted);
+    }
+    free((void *)sorted);
+    return status;
+}

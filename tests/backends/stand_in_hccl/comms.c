@@ -1,0 +1,123 @@
+/* Root info and communicators. */
+#include "stand_in_hccl.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_ROOTS = 4096 };
+
+static const atomic_bool NEVER_ABORTED;
+static atomic_int live_comms;
+
+int stand_in_hccl_live_comms(void)
+{
+    return live_comms;
+}
+
+const char *HcclGetErrorString(int error)
+{
+    static const char *const NAMES[] = {"no error",     "parameter error", "empty pointer",
+                                        "memory error", "internal error",  "not support feature"};
+    return error >= 0 && error <= HCCL_NOT_SUPPORTED ? NAMES[error] : "unknown error";
+}
+
+static int enter(const char *function, int rank)
+{
+    if (!stand_in_acl_context())
+        return stand_in_acl_refuse(HCCL_INTERNAL, function, "this thread has no device");
+    int error = stand_in_enter(function, rank).error;
+    return error ? stand_in_acl_fail(error, function, "an injected fault") : 0;
+}
+
+/* Every byte counts, so that root info that was cut short is noticed. */
+static root_info root_of(uint64_t token)
+{
+    root_info root;
+    for (size_t i = 0; i < sizeof root.bytes; i++)
+        root.bytes[i] = (unsigned char)((token >> i % 8 * 8) + (i < 8 ? 0 : i / 8 + 1));
+    return root;
+}
+
+int HcclGetRootInfo(root_info *root)
+{
+    int error = enter(__func__, -1);
+    if (!error)
+        *root = root_of(stand_in_random());
+    return error;
+}
+
+static bool is_first_use(uint64_t token)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static uint64_t used[MAX_ROOTS];
+    static size_t count;
+    bool first = true;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < MAX_ROOTS; i++)
+        first &= used[i] != token;
+    used[count++ % MAX_ROOTS] = token;
+    pthread_mutex_unlock(&lock);
+    return first;
+}
+
+static bool devices_differ(const hccl_comm *comm)
+{
+    int own = stand_in_acl_device(), *all = stand_in_new(sizeof own * (size_t)comm->size);
+    bool differ = stand_in_allgather(comm->links, &own, all, sizeof own);
+    for (int a = 0; a < comm->size; a++)
+        for (int b = 0; b < a; b++)
+            differ &= all[a] != all[b];
+    free(all);
+    return differ;
+}
+
+static void free_comm(hccl_comm *comm)
+{
+    stand_in_wire_close(comm->data);
+    stand_in_wire_close(comm->links);
+    free(comm);
+}
+
+int HcclCommInitRootInfo(uint32_t size, const root_info *root, uint32_t rank, hccl_comm **comm)
+{
+    int error = enter(__func__, (int)rank);
+    if (error)
+        return error;
+    uint64_t token;
+    memcpy(&token, root, sizeof token);
+    root_info whole = root_of(token);
+    if (rank >= size || memcmp(root, &whole, sizeof whole) != 0)
+        return stand_in_acl_fail(HCCL_BAD_PARAMETER, __func__, "the rank or the root info is not valid");
+    if (!is_first_use(token))
+        return stand_in_acl_refuse(HCCL_BAD_PARAMETER, __func__, "this root info has been used");
+    hccl_comm *made = stand_in_new(sizeof *made);
+    *made = (hccl_comm){.rank = (int)rank, .size = (int)size, .context = stand_in_acl_context()};
+    made->data = stand_in_wire_open(token, made->rank, made->size, &NEVER_ABORTED);
+    made->links = stand_in_wire_open(~token, made->rank, made->size, &NEVER_ABORTED);
+    if (!devices_differ(made)) {
+        free_comm(made);
+        return stand_in_acl_fail(HCCL_BAD_PARAMETER, __func__, "two ranks are on one device");
+    }
+    live_comms++;
+    *comm = made;
+    return 0;
+}
+
+int HcclGetCommAsyncError(hccl_comm *comm, int *error)
+{
+    *error = comm->async_error;
+    return enter(__func__, comm->rank);
+}
+
+int HcclCommDestroy(hccl_comm *comm)
+{
+    int error = enter(__func__, comm->rank);
+    if (error)
+        return error;
+    if (comm->queued || comm->in_use)
+        return stand_in_acl_refuse(HCCL_INTERNAL, __func__, "the communicator has unfinished work");
+    free_comm(comm);
+    live_comms--;
+    return 0;
+}
