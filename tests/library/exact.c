@@ -92,6 +92,13 @@ void exact_fill(void *buffer, size_t count, const exact_source *source)
         fill_floats(buffer, count, source, value_at);
 }
 
+/* Even for a vendor that multiplies by the rounded reciprocal. */
+static bool divides_exactly(hocket_dtype part, double value, int divisor)
+{
+    double reciprocal = oracle_decode(part, oracle_encode(part, 1.0 / divisor));
+    return oracle_decode(part, oracle_encode(part, value * reciprocal)) == value / divisor;
+}
+
 static double ordinary_value_at(const exact_source *source, size_t index)
 {
     const format *type = &FORMATS[source->dtype];
@@ -105,7 +112,8 @@ static double ordinary_value_at(const exact_source *source, size_t index)
     /* An average may divide before it adds. */
     uint64_t unit = source->op == HOCKET_AVG && budget >= terms * terms ? terms : 1;
     uint64_t most = budget >= terms ? budget / terms / unit : turn_of(source, index) < budget;
-    return most ? sign * (double)(unit * (1 + (luck >> 1) % most)) * ldexp(1, -(int)(index % 3)) : 0;
+    double value = most ? sign * (double)(unit * (1 + (luck >> 1) % most)) * ldexp(1, -(int)(index % 3)) : 0;
+    return source->op != HOCKET_AVG || divides_exactly(type->part, value, source->size) ? value : 0;
 }
 
 void exact_fill_ordinary(void *buffer, size_t count, const exact_source *source)

@@ -12,7 +12,7 @@ typedef struct exact_source {
 } exact_source;
 
 void exact_fill(void *buffer, size_t count, const exact_source *source);
-/* The same, and every float among them is normal, or +0 where a sum has no room for more. */
+/* The same, and every float among them is normal, or +0 where nothing else would be exact. */
 void exact_fill_ordinary(void *buffer, size_t count, const exact_source *source);
 
 #endif

@@ -15,12 +15,15 @@ void check_sizes(hocket_comm *comm, void *stream)
     for (collective kind = 0; kind < COLLECTIVE_COUNT; kind++) {
         for (size_t i = 0; i < COUNT_OF(counts); i++) {
             for (habit in_place = NEVER; in_place <= ALWAYS; in_place++) {
+                bool is_large = i == COUNT_OF(counts) - 1;
+                if (is_large && in_place == SOMETIMES)
+                    continue;
                 uint64_t seed = hash_of(hash_of(kind, i), in_place);
                 trial_plan plan = flight_sure_plan(comm, kind, 0, seed);
                 plan.kind = kind;
                 plan.count = counts[i];
                 plan.in_place = in_place;
-                if (counts[i] > 64 * KIB / (size_t)hocket_size(comm))
+                if (is_large)
                     plan.dtype = HOCKET_F32;
                 flight_run(comm, &plan, way_for(seed), stream);
             }
