@@ -261,6 +261,8 @@ static hocket_status await_better_cause(const hk_formation *self, hk_time span)
  * ranks only by their old numbers. */
 static hocket_status explain_barrier(const hk_formation *self, hocket_status status)
 {
+    if (self->committed)
+        return status;
     const hocket_failure *failure = &hk_last_failure()->data;
     bool inherited = strncmp(hk_last_failure()->text, INHERITED, strlen(INHERITED)) == 0;
     hk_time span = status == HOCKET_ERR_TIMEOUT                  ? HK_SECOND

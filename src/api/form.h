@@ -20,6 +20,7 @@ typedef struct hk_formation {
     const int *known_as; /* by rank, for `errand`; NULL if that uses the same numbers */
     hk_digest secret;
     bool crowded;
+    bool committed; /* the caller keeps the communicator even if a barrier fails, and reads no cause */
     char why_crowded[128];
     /* These are the formation's own, until hk_form takes them over or hk_formation_clear frees them. */
     hk_peer *peers;

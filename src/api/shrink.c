@@ -25,7 +25,6 @@ typedef struct shrinking {
     unsigned aborts; /* of the old communicator, when this began */
     hk_time hook_asked;
     bool warned;
-    bool committed;             /* it is past the first barrier */
     hk_failure callers_failure; /* which a shrink that succeeds leaves as it was */
     hk_failure ending;          /* why this rank is giving up, once its status is set */
     hk_failure setback;         /* why the last proposal failed */
@@ -88,7 +87,7 @@ static hocket_status check_forming(void *context, int rank)
         status = hk_fail(HOCKET_ERR_ABORTED, "the other survivors have agreed on another communicator");
     hk_comm_unlock(self->old);
     /* There is no other proposal to turn to now, so a member that is only slow gets the whole timeout. */
-    return self->committed && status == HOCKET_ERR_TIMEOUT ? HOCKET_OK : status;
+    return self->offspring.formation.committed && status == HOCKET_ERR_TIMEOUT ? HOCKET_OK : status;
 }
 
 /* A member that wakes up late must not shrink a communicator that the rest gave up for another. */
@@ -130,6 +129,16 @@ static hocket_status form(shrinking *self, int *members)
     return HOCKET_OK;
 }
 
+/* Steps that each end before their first look at the roll could together let this rank's card go stale. */
+static hocket_status pass_barrier(shrinking *self)
+{
+    hk_comm_lock(self->old);
+    if (!self->old->closed)
+        hk_roll_call(self->roll, hk_now());
+    hk_comm_unlock(self->old);
+    return hk_form_barrier(self->held, &self->offspring.formation);
+}
+
 /* Returns whether this rank has passed the first barrier, and sets `all_know` if it has passed the second. */
 static bool take_up_proposal(shrinking *self, bool *all_know)
 {
@@ -139,15 +148,15 @@ static bool take_up_proposal(shrinking *self, bool *all_know)
     if (status)
         free(members);
     else
-        status = hk_form_barrier(self->held, formation);
+        status = pass_barrier(self);
     const hocket_failure *failure = &hk_last_failure()->data;
     if (status == HOCKET_ERR_SYSTEM && (!failure->rank_count || failure->rank == self->old->rank))
         self->ending = *hk_last_failure();
-    self->committed = !status;
+    formation->committed = !status;
     if (status)
         self->setback = *hk_last_failure();
     else
-        *all_know = hk_form_barrier(self->held, formation) == HOCKET_OK;
+        *all_know = pass_barrier(self) == HOCKET_OK;
     return !status;
 }
 

@@ -166,6 +166,7 @@ static bool judge_time(int round, const cast *ranks)
 static bool judge_round(int round, const cast *ranks, uint32_t *members)
 {
     const shrinking *all = the->shrinkings[round];
+    bool went_on = 2 * count_of(ranks->sure) > count_of(ranks->living);
     *members = 0;
     for (int rank = 0; rank < the->plot.size; rank++) {
         if (!all[rank].ended_at || all[rank].status)
@@ -175,9 +176,8 @@ static bool judge_round(int round, const cast *ranks, uint32_t *members)
         if (round == 0 && !judge_calls_completed(rank, &all[rank]))
             return false;
         *members = all[rank].members;
+        went_on |= ranks->sure >> rank & 1;
     }
-    bool must_succeed = 2 * count_of(ranks->sure) > count_of(ranks->living);
-    bool went_on = must_succeed || *members & ranks->sure;
     if (went_on && (*members & ranks->sure) != ranks->sure)
         return complain(round, __builtin_ctz(ranks->sure & ~*members), "joined in time, but is in no job");
     if (went_on && *members & ranks->barred)
@@ -209,7 +209,7 @@ bool recovery_judge(void)
                   .living = all & ~dead};
     if (!judge_round(0, &first, &members) || !judge_time(0, &first))
         return false;
-    if (!(members & first.sure) || !the->shrinkings[1][__builtin_ctz(first.sure)].began_at)
+    if (!the->shrinkings[1][__builtin_ctz(first.sure)].began_at)
         return true;
     cast second = {.sure = members & ~doomed(), .barred = doomed(), .living = members & ~dead};
     return judge_round(1, &second, &members) && judge_time(1, &second);
