@@ -5,7 +5,6 @@ import signal
 import threading
 import time
 from datetime import timedelta
-from types import SimpleNamespace
 
 import hocket
 import hocket.torch
@@ -92,23 +91,6 @@ def test_a_bad_argument_on_one_rank_reaches_the_others(job):
     job.run(body)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_device_tensors_get_a_clear_refusal(job):
-    class OnDevice(torch.Tensor):
-        device = torch.device("cuda", 1)
-        is_cpu = False
-
-    def body(rank):
-        asked = []
-        torch.cuda.current_stream = lambda device: asked.append(device) or SimpleNamespace(cuda_stream=64)
-        group = dist.group.WORLD
-        with pytest.raises(hocket.UnsupportedError, match="needs a device back end"):
-            group.calls.allreduce([torch.ones(2).as_subclass(OnDevice)], dist.AllreduceOptions())
-        assert asked == [OnDevice.device]
-
-    job.run(body, 2)
-
-
 @both_shapes
 @pytest.mark.parametrize("how", ["blocking", "wait", "future", "recv"])
 def test_a_killed_rank_is_named(job, backend, how):
@@ -156,7 +138,7 @@ def test_monitored_barrier_names_the_missing_ranks(job, backend):
             return job.wait_for("done0"), job.wait_for("done2")
         job.signal(f"ready{rank}")
         job.wait_for(f"ready{2 - rank}")
-        with pytest.raises(hocket.TimeoutError) as caught:
+        with pytest.raises(hocket.TimeoutError, match="Ranks 1, 3 failed to pass") as caught:
             dist.monitored_barrier(timeout=timedelta(seconds=1), wait_all_ranks=True)
         job.signal(f"done{rank}")
         assert caught.value.ranks == (1, 3)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -64,6 +65,7 @@ class Buffers:
         self.copies: list[tuple[Tensor, Tensor]] = []  # to, from: due when the call has ended
         self._outputs: list[Tensor] = []
         self._place: dict[str, Any] = {}
+        self._stream: Any = None
         self._code = CODES.get(self.dtype, -1)
         if self._code < 0:
             if first.is_quantized or first.element_size() not in _CARRIERS:
@@ -74,8 +76,8 @@ class Buffers:
             return
         if self.device.type in ("cuda", "npu"):
             self._place = {"memory": self.device.type, "device": self.device.index}
-            stream = getattr(torch, self.device.type).current_stream(self.device)
-            self.options["stream"] = getattr(stream, f"{self.device.type}_stream")
+            self._stream = getattr(torch, self.device.type).current_stream(self.device)
+            self.options["stream"] = getattr(self._stream, f"{self.device.type}_stream")
         else:
             raise Refusal(f"tensors on the device {self.device} are not supported")
 
@@ -94,7 +96,7 @@ class Buffers:
 
     def _spread(self, tensors: Sequence[Tensor], counts: list[int]) -> tuple[Span, list[int]] | None:
         """Separate tensors as pieces of one stretch of addresses, so that none is copied."""
-        if not all(map(_is_packed, tensors)):
+        if self._place or not all(map(_is_packed, tensors)):  # a vendor may need one allocation
             return None
         addresses = [tensor.data_ptr() for tensor in tensors]
         start = min(itertools.compress(addresses, counts), default=0)
@@ -164,6 +166,13 @@ class Buffers:
 
     def finish(self) -> None:
         # This may run on any thread, and `data` leaves autograd's version counter alone.
-        with torch.inference_mode():
+        on_stream = getattr(torch, self.device.type).stream(self._stream) if self._place else nullcontext()
+        with torch.inference_mode(), on_stream:
             for tensor, staged in self.copies:
                 tensor.data.copy_(staged)
+        if self._place:
+            self._stream.synchronize()
+
+    def tag(self, given: int) -> int:
+        """Sends on a device match in order alone, as they do in PyTorch's NCCL back end."""
+        return 0 if self._place else given

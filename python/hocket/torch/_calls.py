@@ -308,12 +308,14 @@ class Calls:
     @_call
     def send(self, tensors: list[Tensor], peer: int, tag: int) -> Work:
         buffers = Buffers(_only(tensors))
-        return self._start(None, tensors, (self.comm.isend, (buffers.input(tensors[0]), peer, tag), buffers))
+        arguments = buffers.input(tensors[0]), peer, buffers.tag(tag)
+        return self._start(None, tensors, (self.comm.isend, arguments, buffers))
 
     @_call
     def recv(self, tensors: list[Tensor], peer: int, tag: int) -> Work:
         buffers = Buffers(_only(tensors))
-        return self._start(None, tensors, (self.comm.irecv, (buffers.output(tensors[0]), peer, tag), buffers))
+        arguments = buffers.output(tensors[0]), peer, buffers.tag(tag)
+        return self._start(None, tensors, (self.comm.irecv, arguments, buffers))
 
     def recv_anysource(self, tensors: list[Tensor], tag: int) -> Work:
         return self.recv(tensors, hocket.ANY_SOURCE, tag)
@@ -324,7 +326,13 @@ class Calls:
     def monitored_barrier(self, timeout: float | None) -> None:
         """hocket's barrier already names every missing rank, on every rank."""
         self.count += 1
-        self.comm.ibarrier(timeout=timeout or self.timeout).wait()
+        try:
+            self.comm.ibarrier(timeout=timeout or self.timeout).wait()
+        except hocket.TimeoutError as error:
+            if error.ranks:  # in Gloo's words first, for those who search their logs for them
+                who = f"Rank{'s' * (len(error.ranks) > 1)} {', '.join(map(str, error.ranks))}"
+                error.args = (f"{who} failed to pass monitoredBarrier: {error}",)
+            raise
 
     def start_coalescing(self) -> None:
         self.coalesced = []

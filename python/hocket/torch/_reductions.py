@@ -58,6 +58,8 @@ def start_sparse_sum(
     """
     if op not in (Op.SUM, Op.AVG):
         raise Refusal("a sparse all_reduce supports only SUM and AVG")
+    if not tensor.is_cpu:
+        raise Refusal("a sparse all_reduce supports only CPU tensors")
     own = tensor.detach().coalesce()
     form = f"{tuple(own.shape)} by {own.sparse_dim()}"
     label = f"sparse {form if len(form) < 50 else zlib.crc32(form.encode())}"
