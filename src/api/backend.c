@@ -265,7 +265,7 @@ static hocket_status start_groups(hocket_comm *comm, const hk_origin *origin)
     }
     if (!status && comm && comm->vendor.backend > HK_BACKEND_NATIVE)
         status = start_named(comm, origin, inherited);
-    return status || !origin->whole_parent ? status : split_device_groups(comm, origin);
+    return status || !parent || !origin->whole_parent ? status : split_device_groups(comm, origin);
 }
 
 hocket_status hk_backend_start(hocket_comm *comm, const hk_origin *origin)

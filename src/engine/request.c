@@ -40,17 +40,16 @@ static void retire(hocket_request *request)
 
 void hk_request_finish(hocket_request *request, hocket_status status)
 {
-    if (__builtin_expect(request->stage == HK_CHECKING, 0) && !status) {
-        hk_vendor_take(request->comm, request);
-        return;
-    }
     hocket_request *parent = request->parent;
-    if (parent) {
+    if (parent && request->stage != HK_CHECKING) {
         request->done = true;
         parent->moved = true;
         if (--parent->unfinished_children || parent->call.kind != HK_BATCH)
             return;
-        hk_request_finish(parent, status);
+        request = parent;
+    }
+    if (__builtin_expect(request->stage == HK_CHECKING, 0) && !status) {
+        hk_vendor_take(request->comm, request);
         return;
     }
     if (request->comm->watch.shows_stall)

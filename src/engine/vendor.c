@@ -103,13 +103,13 @@ static bool pass_to_self(hocket_comm *comm, hocket_request *request)
 static hocket_status make_host_job(hocket_comm *comm, hocket_request *request)
 {
     const hk_call *call = &request->call;
-    hocket_plugin_transfer *transfer;
+    hocket_plugin_transfer *transfer = NULL;
     hk_job *job = hk_request_is_collective(request)
                       ? hk_job_for_collective(comm->vendor.host, call, request->way, comm->size)
                       : hk_job_for_transfers(comm->vendor.host, 1, &transfer);
     if (!(request->job = job) || (job->scratch_bytes && !(job->scratch = malloc(job->scratch_bytes))))
         return hk_fail_errno("cannot allocate memory");
-    if (!hk_request_is_collective(request))
+    if (transfer)
         *transfer = (hocket_plugin_transfer){.group = comm->vendor.host.handle,
                                              .direction = call->kind == HK_SEND ? HOCKET_SEND : HOCKET_RECV,
                                              .peer = request->transfer.peer,
