@@ -50,33 +50,40 @@ static hocket_status start_library(void)
     return status;
 }
 
-/* UCX warns of a variable for a transport that is not in use. */
-static bool may_share_memory(void)
+/* UCX warns of a variable for a transport that is not in use. `names` ends in NULL. */
+static bool may_use(const char *const *names)
 {
-    static const char *const names[] = {"all", "sm", "shm", "mm", "posix", "sysv"};
     const char *transports = getenv("UCX_TLS");
     bool named = false;
-    for (size_t i = 0; transports && i < sizeof names / sizeof *names; i++)
-        named |= strstr(transports, names[i]) != NULL;
+    while (transports && *names)
+        named |= strstr(transports, *names++) != NULL;
     return !transports || named != (*transports == '^');
 }
 
 static hocket_status create(shared_context *context)
 {
+    static const char *const queues[] = {"all", "sm", "shm", "mm", "posix", "sysv", NULL};
+    static const char *const direct_reads[] = {"all", "sm", "shm", "cma", NULL};
+    /* When it is to survive a dead peer, UCX passes shared memory over without the first two. Without the
+     * third, it listens on every interface. */
+    struct {
+        const char *variable, *value;
+        bool applies;
+    } settings[] = {{"UCX_MM_ERROR_HANDLING", "y", may_use(queues)},
+                    {"UCX_CMA_MEMORY_INVALIDATE", "y", may_use(direct_reads)},
+                    {"UCX_TLS", "sm,self", context->one_host}};
     ucc_context_config_h config;
     hocket_status status = CALL(ucc_context_config_read, library, NULL, &config);
     if (status)
         return status;
-    /* Without the first, UCX passes shared memory over. Without the second, it listens on every interface. */
-    bool set_handling = may_share_memory() && suggest("UCX_MM_ERROR_HANDLING", "y");
-    bool set_transports = context->one_host && suggest("UCX_TLS", "sm,self");
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
+        settings[i].applies = settings[i].applies && suggest(settings[i].variable, settings[i].value);
     /* With no task of its own, UCC would move UCX on only at every thousandth call. */
     if (!(status = CALL(ucc_context_config_modify, config, NULL, "THROTTLE_PROGRESS", "0")))
         status = CALL(ucc_context_create, library, &(ucc_context_params_t){0}, config, &context->handle);
-    if (set_handling)
-        unsetenv("UCX_MM_ERROR_HANDLING");
-    if (set_transports)
-        unsetenv("UCX_TLS");
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
+        if (settings[i].applies)
+            unsetenv(settings[i].variable);
     ucc.ucc_context_config_release(config);
     return status;
 }
@@ -104,7 +111,8 @@ void progress_context(shared_context *context)
 {
     ucc_status_t result = exiting ? UCC_OK : ucc.ucc_context_progress(context->handle);
     if (result < UCC_OK) {
-        context->error = result;
+        context->last_error = result;
+        context->error_count++;
         context->spoiled = true;
     }
 }

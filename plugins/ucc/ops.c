@@ -3,8 +3,9 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { TAG_MASK = 0x7fff };
+enum { TAG_MASK = 0x7fff, LEAST_COPIED_BYTES = 2048 };
 
 static const struct {
     ucc_datatype_t name;
@@ -49,19 +50,19 @@ int supports_op(void *group, const hocket_plugin_op *op)
         return whole_fits;
     case HOCKET_PLUGIN_ALLGATHER:
     case HOCKET_PLUGIN_GATHER:
-    case HOCKET_PLUGIN_SCATTER:
     case HOCKET_PLUGIN_ALLTOALL:
         return pieces_fit;
     case HOCKET_PLUGIN_ALLTOALLV:
     case HOCKET_PLUGIN_TRANSFERS:
         return true;
-    default:
+    default: /* UCC has no scans, and over UCX no scatter */
         return false;
     }
 }
 
 typedef struct ucc_ticket {
     size_t posted, finished;
+    unsigned errors_before;
     uint64_t *layout; /* an alltoallv's counts and offsets, which UCC reads until it ends */
     ucc_coll_req_h requests[];
 } ucc_ticket;
@@ -85,7 +86,6 @@ static void describe_collective(const ucc_group *self, const hocket_plugin_op *o
                                             [HOCKET_PLUGIN_BROADCAST] = UCC_COLL_TYPE_BCAST,
                                             [HOCKET_PLUGIN_ALLGATHER] = UCC_COLL_TYPE_ALLGATHER,
                                             [HOCKET_PLUGIN_GATHER] = UCC_COLL_TYPE_GATHER,
-                                            [HOCKET_PLUGIN_SCATTER] = UCC_COLL_TYPE_SCATTER,
                                             [HOCKET_PLUGIN_ALLTOALL] = UCC_COLL_TYPE_ALLTOALL};
     ucc_coll_buffer_info_t *in = &args->src.info, *out = &args->dst.info;
     size_t whole = op->count * (size_t)self->size;
@@ -110,10 +110,6 @@ static void describe_collective(const ucc_group *self, const hocket_plugin_op *o
         out->count = whole;
         in_place = is_own_piece(self, op, op->in, op->out);
         break;
-    case HOCKET_PLUGIN_SCATTER:
-        in->count = whole;
-        in_place = is_own_piece(self, op, op->out, op->in);
-        break;
     case HOCKET_PLUGIN_ALLTOALL:
         in->count = out->count = whole;
         break;
@@ -124,14 +120,28 @@ static void describe_collective(const ucc_group *self, const hocket_plugin_op *o
     args->flags = in_place ? UCC_COLL_ARGS_FLAG_IN_PLACE : 0;
 }
 
-static ucc_coll_buffer_info_v_t describe_pieces(const void *buffer, const hocket_plugin_piece *pieces,
-                                                int ranks, uint64_t *layout)
+/* UCC sends a rank's own piece through UCX, where that is slow, so a larger alltoall leaves it out too. */
+static bool goes_in_pieces(const hocket_plugin_op *op)
 {
-    for (int rank = 0; rank < ranks; rank++) {
-        layout[rank] = pieces[rank].bytes;
-        layout[ranks + rank] = pieces[rank].offset;
+    return op->kind == HOCKET_PLUGIN_ALLTOALLV ||
+           (op->kind == HOCKET_PLUGIN_ALLTOALL && op->count >= LEAST_COPIED_BYTES);
+}
+
+static hocket_plugin_piece piece_of(const hocket_plugin_op *op, const hocket_plugin_piece *pieces, int rank)
+{
+    return op->kind == HOCKET_PLUGIN_ALLTOALLV ? pieces[rank]
+                                               : (hocket_plugin_piece){(size_t)rank * op->count, op->count};
+}
+
+static ucc_coll_buffer_info_v_t describe_side(const ucc_group *self, const hocket_plugin_op *op,
+                                              const void *buffer, const hocket_plugin_piece *pieces,
+                                              uint64_t *layout)
+{
+    for (int rank = 0; rank < self->size; rank++) {
+        layout[rank] = rank == self->rank ? 0 : piece_of(op, pieces, rank).bytes;
+        layout[self->size + rank] = piece_of(op, pieces, rank).offset;
     }
-    return (ucc_coll_buffer_info_v_t){(void *)buffer, layout, layout + ranks, UCC_DT_UINT8,
+    return (ucc_coll_buffer_info_v_t){(void *)buffer, layout, layout + self->size, UCC_DT_UINT8,
                                       UCC_MEMORY_TYPE_HOST};
 }
 
@@ -140,8 +150,16 @@ static void describe_alltoallv(const ucc_group *self, const hocket_plugin_op *op
 {
     args->coll_type = UCC_COLL_TYPE_ALLTOALLV;
     args->flags = UCC_COLL_ARGS_FLAG_COUNT_64BIT | UCC_COLL_ARGS_FLAG_DISPLACEMENTS_64BIT;
-    args->src.info_v = describe_pieces(op->in, op->sends, self->size, layout);
-    args->dst.info_v = describe_pieces(op->out, op->receives, self->size, layout + 2 * self->size);
+    args->src.info_v = describe_side(self, op, op->in, op->sends, layout);
+    args->dst.info_v = describe_side(self, op, op->out, op->receives, layout + 2 * self->size);
+}
+
+static void copy_own_piece(const ucc_group *self, const hocket_plugin_op *op)
+{
+    hocket_plugin_piece from = piece_of(op, op->sends, self->rank),
+                        to = piece_of(op, op->receives, self->rank);
+    if (from.bytes)
+        memcpy((char *)op->out + to.offset, (const char *)op->in + from.offset, from.bytes);
 }
 
 /* A broadcast between two ranks. */
@@ -165,7 +183,7 @@ static hocket_status start(ucc_group *self, const hocket_plugin_op *op, ucc_tick
     ucc_coll_args_t args = {.mask = UCC_COLL_ARGS_FIELD_FLAGS};
     if (op->kind == HOCKET_PLUGIN_TRANSFERS)
         describe_transfer(self, &op->transfers[ticket->posted], &args);
-    else if (op->kind == HOCKET_PLUGIN_ALLTOALLV)
+    else if (ticket->layout)
         describe_alltoallv(self, op, ticket->layout, &args);
     else
         describe_collective(self, op, &args);
@@ -178,8 +196,8 @@ static hocket_status start(ucc_group *self, const hocket_plugin_op *op, ucc_tick
 static hocket_status settle(ucc_group *self, ucc_ticket *ticket, hocket_status status, int *done)
 {
     /* A task that failed may still read as finished, so the context's word comes first. */
-    if (!status)
-        status = outcome("ucc_context_progress", self->context->error);
+    if (!status && self->context->error_count != ticket->errors_before)
+        status = outcome("ucc_context_progress", self->context->last_error);
     while (!status && ticket->finished < ticket->posted) {
         ucc_coll_req_h request = ticket->requests[ticket->finished];
         ucc_status_t result = ucc_collective_test(request);
@@ -200,7 +218,7 @@ hocket_status post_op(void *group, const hocket_plugin_op *op, void **posted)
 {
     ucc_group *self = group;
     size_t requests = op->kind == HOCKET_PLUGIN_TRANSFERS ? op->count : 1;
-    size_t numbers = op->kind == HOCKET_PLUGIN_ALLTOALLV ? 4 * (size_t)self->size : 0;
+    size_t numbers = goes_in_pieces(op) ? 4 * (size_t)self->size : 0;
     ucc_ticket *ticket =
         malloc(sizeof *ticket + requests * sizeof(ucc_coll_req_h) + numbers * sizeof(uint64_t));
     if (!ticket)
@@ -210,10 +228,13 @@ hocket_status post_op(void *group, const hocket_plugin_op *op, void **posted)
     int done;
     pthread_mutex_lock(&ucc_lock);
     self->tickets++;
+    ticket->errors_before = self->context->error_count;
     while (!status && ticket->posted < requests)
         status = start(self, op, ticket);
     status = settle(self, ticket, status, &done);
     pthread_mutex_unlock(&ucc_lock);
+    if (!status && numbers)
+        copy_own_piece(self, op);
     *posted = status || done ? NULL : ticket;
     return status;
 }
