@@ -189,6 +189,22 @@ static hocket_status refuse_minority(const hk_roll *self, const count *taken)
     return hk_last_failure()->data.status;
 }
 
+static hocket_status check_card(const hk_roll *self, int peer, const hk_card *card)
+{
+    const hocket_comm *comm = self->comm;
+    hocket_status status =
+        hk_offspring_compare(self->offspring, comm, peer, &card->terms, comm->rank, &self->own.terms);
+    if (status || !*card->no_backend)
+        return status;
+    hk_text text = hk_failure_start(HOCKET_ERR_UNSUPPORTED);
+    hk_comm_blame(comm, peer);
+    hk_comm_name_rank(comm, &text, peer);
+    hk_text_add(&text, " cannot run the %s back end, which HOCKET_BACKEND asks for: %.*s",
+                hk_backend_names[self->offspring->settings.backend], (int)sizeof card->no_backend,
+                card->no_backend);
+    return HOCKET_ERR_UNSUPPORTED;
+}
+
 static hocket_status fill_seats(hk_roll *self)
 {
     const hocket_comm *comm = self->comm;
@@ -205,8 +221,7 @@ static hocket_status fill_seats(hk_roll *self)
         seat->endpoint = card->endpoint;
         proposal->calls_completed = hk_min(proposal->calls_completed, card->calls_completed);
         if (!status)
-            status =
-                hk_offspring_compare(self->offspring, comm, peer, &card->terms, comm->rank, &self->own.terms);
+            status = check_card(self, peer, card);
     }
     return status;
 }

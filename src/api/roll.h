@@ -19,6 +19,7 @@ typedef struct hk_card {
     hk_time time_left;
     uint64_t calls_completed;
     hk_terms terms;
+    char no_backend[256]; /* why it cannot run the back end that was asked for, or "" */
     hk_endpoint endpoint;
     uint8_t dead[HOCKET_MAX_SHRINK_RANKS / 8];
 } hk_card;

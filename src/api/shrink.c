@@ -32,6 +32,14 @@ typedef struct shrinking {
     uint64_t held_id;
 } shrinking;
 
+/* The id of the proposal that was agreed on, or 0. */
+static uint64_t verdict_on(const hocket_comm *old)
+{
+    enum { SOME_OTHER_PROPOSAL = 2 }; /* ids are odd */
+    uint64_t verdict = hk_shm_verdict(&old->shm);
+    return !verdict && atomic_load(&old->tcp.left_out) ? SOME_OTHER_PROPOSAL : verdict;
+}
+
 static hocket_status end_with(shrinking *self, hocket_status status, const char *words)
 {
     hk_text text = hk_failure_start(status);
@@ -79,7 +87,7 @@ static hocket_status check_forming(void *context, int rank)
     hocket_status status = call_roll(self);
     if (status)
         return status;
-    uint64_t verdict = hk_shm_verdict(&self->old->shm);
+    uint64_t verdict = verdict_on(self->old);
     /* After a verdict, members leave the roll because they have finished. */
     if (!verdict)
         status = hk_roll_check_proposal(self->roll);
@@ -216,7 +224,7 @@ static hocket_status await_proposal(shrinking *self)
         if (status)
             return status;
         hk_time now = roll->looked, waited = now - (roll->deadline - timeout);
-        bool decided = hk_shm_verdict(&self->old->shm);
+        bool decided = verdict_on(self->old);
         bool found = !decided && !(status = hk_roll_propose(roll, now)) && hk_roll_find_proposal(roll);
         hk_comm_unlock(self->old);
         if (found && roll->proposal.refusal.data.status)
@@ -249,7 +257,7 @@ static hocket_status agree(shrinking *self, bool *all_know)
         if (status || (status = await_proposal(self)))
             return status;
         bool passed = roll->own.proposal && take_up_proposal(self, all_know);
-        uint64_t verdict = hk_shm_verdict(&self->old->shm);
+        uint64_t verdict = verdict_on(self->old);
         if (*all_know || (passed && !verdict) || (self->held && verdict == self->held_id))
             return HOCKET_OK;
         if (verdict)
@@ -296,8 +304,10 @@ static void announce(shrinking *self, bool agreed, bool all_know)
     if (!old->closed && old->spread) {
         if (agreed && !all_know)
             dial_everyone(old, self->roll);
-        if (agreed)
+        if (agreed) {
             hk_by_tcp_leave(old);
+            hk_tcp_tell_left_out(&old->tcp, self->held->former_ranks, self->held->size, DELIVERY_SPAN);
+        }
         hk_by_tcp_deliver(old, DELIVERY_SPAN);
     }
     hk_comm_unlock(old);
@@ -343,9 +353,19 @@ static hocket_status enter(shrinking *self)
     return HOCKET_OK;
 }
 
+/* After the verdict it would be too late to try again with another back end. */
+static void look_for_backend(shrinking *self)
+{
+    int backend = self->offspring.settings.backend;
+    const hk_plugin *plugin;
+    if (backend > HK_BACKEND_NATIVE && hk_plugins_find(hk_backend_names[backend], &plugin))
+        hk_text_copy(self->roll->own.no_backend, sizeof self->roll->own.no_backend, hocket_last_error());
+}
+
 static hocket_status shrink(shrinking *self, hocket_comm **survivors)
 {
     hocket_comm *old = self->old;
+    look_for_backend(self);
     hocket_status status = enter(self);
     if (status)
         return status;
@@ -365,7 +385,7 @@ static hocket_status shrink(shrinking *self, hocket_comm **survivors)
     self->ending = *hk_last_failure();
     announce(self, !status, all_know);
     if (status)
-        drop_held(self, hk_shm_verdict(&old->shm));
+        drop_held(self, verdict_on(old));
     else
         status = hand_over(self, survivors);
     hk_comm_lock(old);

@@ -56,6 +56,8 @@ typedef struct hk_link {
     hk_list queue, written; /* outgoing frames; the owner takes its own from `written` */
     bool last_frame_queued, shut;
     bool courier; /* the notice is worth dialling for */
+    bool herald;  /* it is no link, and only tells the peer that it was left out */
+    bool told;    /* a herald has reached the peer, so the rest of the queue does not matter */
 
     /* The payload of the last frame read goes to `destination`, or nowhere if that is NULL. */
     char *destination;

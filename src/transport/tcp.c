@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-enum { MAGIC = 0x4c6b6368, CALL = 1, ACCEPTED, CROSSED };
+enum { MAGIC = 0x4c6b6368, CALL = 1, ACCEPTED, CROSSED, LEFT_OUT };
 enum { MOST_ROUNDS = 8 }; /* over a peer's addresses, if they answer and then hang up */
 
 #define FIRST_PATIENCE (300 * HK_MILLISECOND)    /* with one address of several; it doubles each round */
@@ -209,7 +209,7 @@ static void finish_dialling(hk_tcp *tcp, hk_link *link, hk_time now)
     if (poll(&(struct pollfd){.fd = link->socket, .events = POLLOUT}, 1, 0) <= 0) {
         if (now >= link->retry_at)
             try_next_address(link, ETIMEDOUT, true);
-    } else if (greet(tcp, link->socket, CALL, link->peer)) {
+    } else if (greet(tcp, link->socket, link->herald ? LEFT_OUT : CALL, link->peer)) {
         /* From here on the peer may count the link as open, so only its answer ends the wait. */
         link->state = HK_LINK_GREETING;
         link->answer_bytes = 0;
@@ -246,7 +246,7 @@ hocket_status hk_tcp_connect(hk_tcp *tcp, hk_link *link)
             return status;
         if (link->state == HK_LINK_DIALLING)
             finish_dialling(tcp, link, now);
-        if (link->state == HK_LINK_GREETING)
+        if (link->state == HK_LINK_GREETING && !link->herald)
             hear_answer(tcp, link, now);
     } while (link->state == HK_LINK_RESTING && now >= link->retry_at);
     return HOCKET_OK;
@@ -262,6 +262,8 @@ static hocket_status hear_caller(hk_tcp *tcp, hk_caller *caller)
             hk_descriptor_close(&caller->socket);
         return HOCKET_OK;
     }
+    if (alive && caller->greeting.kind == LEFT_OUT && is_genuine(tcp, &caller->greeting))
+        atomic_store(&tcp->left_out, true);
     int peer = caller->greeting.from;
     hk_link *link = NULL;
     hocket_status status = alive && caller->greeting.kind == CALL && is_genuine(tcp, &caller->greeting)
@@ -368,6 +370,8 @@ void hk_tcp_send_courier(hk_tcp *tcp, int peer)
 
 bool hk_tcp_is_done_with(hk_tcp *tcp, hk_link *link, hk_time waited)
 {
+    if (link->told)
+        return true;
     if (link->courier && link->state < HK_LINK_OPEN && waited < GREETING_PATIENCE) {
         hurry_courier(tcp, link);
         return false;
@@ -382,6 +386,34 @@ bool hk_tcp_is_done_with(hk_tcp *tcp, hk_link *link, hk_time waited)
         hk_link_close(link, HK_UNREACHABLE, ETIMEDOUT);
     }
     return true;
+}
+
+/* A frozen rank's link may be too full for the farewell, and would then end like a death. Its host still
+ * takes a new connection, and keeps the greeting for it. */
+void hk_tcp_tell_left_out(hk_tcp *tcp, const int *survivors, int count, hk_time span)
+{
+    hk_link *heralds = calloc(tcp->link_count + 1, sizeof *heralds), *end = heralds;
+    if (!heralds)
+        return;
+    for (int peer = 0, next = 0; peer < tcp->size; peer++) {
+        const hk_link *link = tcp->link_of[peer];
+        if (next < count && survivors[next] == peer)
+            next++;
+        else if (link && link->state == HK_LINK_OPEN && link->fate == HK_PRESENT)
+            *end++ = (hk_link){.peer = peer, .socket = -1, .herald = true};
+    }
+    for (hk_time start = hk_now();; nanosleep(&(struct timespec){.tv_nsec = HK_MILLISECOND}, NULL)) {
+        bool dialling = false;
+        for (hk_link *herald = heralds; herald < end; herald++)
+            dialling |= !hk_tcp_connect(tcp, herald) && herald->state < HK_LINK_GREETING;
+        if (!dialling || hk_now() - start >= span)
+            break;
+    }
+    for (hk_link *herald = heralds; herald < end; herald++) {
+        tcp->link_of[herald->peer]->told = herald->state == HK_LINK_GREETING;
+        hk_descriptor_close(&herald->socket);
+    }
+    free(heralds);
 }
 
 /* ---- Polling ---- */

@@ -7,6 +7,7 @@
 #include "transport/link.h"
 
 #include <poll.h>
+#include <stdatomic.h>
 
 enum { HK_TCP_SEATS = 64 };
 
@@ -31,6 +32,7 @@ typedef struct hk_tcp {
     bool interrupted, leaving;
     hk_frame notice, farewell;
     const void *notice_payload;
+    atomic_bool left_out; /* a peer has said that a shrink went on without this rank */
 } hk_tcp;
 
 /* Takes over the listener, even if it fails. */
@@ -54,6 +56,9 @@ void hk_tcp_send_courier(hk_tcp *tcp, int peer);
 void hk_tcp_leave(hk_tcp *tcp, hk_frame farewell);
 /* After either: whether there is no point in waiting longer for a link to deliver its queue. */
 bool hk_tcp_is_done_with(hk_tcp *tcp, hk_link *link, hk_time waited);
+/* Sets `left_out` on each peer with an open link that is not among the `survivors`, which are in rising
+ * order. Takes at most `span`. */
+void hk_tcp_tell_left_out(hk_tcp *tcp, const int *survivors, int count, hk_time span);
 void hk_tcp_stop_listening(hk_tcp *tcp);
 
 static inline size_t hk_tcp_most_sockets(const hk_tcp *tcp)

@@ -213,6 +213,48 @@ static void a_rank_that_misses_the_deadline_is_left_out(job_rank *me)
         CHECK(kill(job_pid(0), SIGCONT) == 0);
 }
 
+/* Rank 0 invites a long message from each of the others while they are stopped, and then stops in its turn.
+ * So its sockets fill up, and have no room for a farewell. */
+static void a_rank_with_full_sockets_is_left_out(job_rank *me)
+{
+    static char data[2][32 * MIB];
+    hocket_request *requests[2];
+    hocket_opts opts = opts_with_request(requests);
+    if (me->rank != 0) {
+        CHECK_OK(hocket_send(me->comm, data[0], sizeof data[0], HOCKET_U8, 0, 0, &opts));
+        CHECK_OK(hocket_send(me->comm, NULL, 0, HOCKET_U8, 0, 1, NULL));
+        job_post();
+        raise(SIGSTOP);
+        job_post();
+        job_sleep(0.3);
+        shrink_and_adopt(me, DEADLINE / 2, 1);
+        _exit(0);
+    }
+    job_await(2);
+    job_sleep(0.2);
+    for (int peer = 1; peer <= 2; peer++) {
+        CHECK_OK(hocket_recv(me->comm, NULL, 0, HOCKET_U8, peer, 1, NULL));
+        opts.request = &requests[peer - 1];
+        CHECK_OK(hocket_recv(me->comm, data[peer - 1], sizeof data[0], HOCKET_U8, peer, 0, &opts));
+    }
+    if (job_fork() == 0) {
+        job_sleep(0.2);
+        for (int peer = 1; peer <= 2; peer++)
+            while (kill(job_pid(peer), SIGCONT) == 0 && !job_has_posts(2 + peer))
+                job_sleep(0.01);
+        job_await_exit(1);
+        job_await_exit(2);
+        _exit(kill(job_pid(0), SIGCONT));
+    }
+    raise(SIGSTOP);
+    CHECK(wait(NULL) > 0);
+    hocket_comm *survivors;
+    CHECK_STATUS(hocket_shrink(me->comm, NULL, &survivors), HOCKET_ERR_ABORTED);
+    CHECK_ERROR_SAYS("was left out");
+    CHECK(hocket_wait(requests[0]) != HOCKET_OK);
+    CHECK(hocket_wait(requests[1]) != HOCKET_OK);
+}
+
 static void half_is_no_majority_but_may_try_again(job_rank *me)
 {
     job_meet();
@@ -246,6 +288,18 @@ static void choices_must_agree(job_rank *me)
     CHECK_STATUS(hocket_shrink(me->comm, &config, &survivors), HOCKET_ERR_MISMATCH);
     CHECK_ERROR_SAYS("HOCKET_CUSTOM_ALLREDUCE");
     check_blame(HOCKET_ERR_MISMATCH, 2);
+    shrink_and_adopt(me, HOCKET_NEVER, 0);
+}
+
+/* No machine that runs these tests has an NPU. */
+static void a_missing_back_end_may_be_replaced(job_rank *me)
+{
+    hocket_config config = HOCKET_CONFIG_INIT;
+    config.backend = "hccl";
+    hocket_comm *survivors;
+    CHECK_STATUS(hocket_shrink(me->comm, &config, &survivors), HOCKET_ERR_UNSUPPORTED);
+    CHECK_ERROR_SAYS("cannot run the hccl back end");
+    check_blame(HOCKET_ERR_UNSUPPORTED, 0);
     shrink_and_adopt(me, HOCKET_NEVER, 0);
 }
 
@@ -309,8 +363,10 @@ static const struct CMUnitTest TESTS[] = {
              .slow_across_hosts = true),
     JOB_TEST(a_rank_that_misses_the_deadline_is_left_out, .size = 3, .variant = FROZEN_IN_THE_SHRINK),
     JOB_TEST(a_rank_that_misses_the_deadline_is_left_out, .size = 6, .variant = FROZEN_PAST_THE_OTHERS_EXIT),
+    JOB_TEST(a_rank_with_full_sockets_is_left_out, .size = 3, .hosts = "tcp"),
     JOB_TEST(half_is_no_majority_but_may_try_again, .size = 4),
     JOB_TEST(choices_must_agree, .size = 3),
+    JOB_TEST(a_missing_back_end_may_be_replaced, .size = 3),
     JOB_TEST(a_shrink_can_be_ended, .size = 2, .variant = BY_ABORT),
     JOB_TEST(a_shrink_can_be_ended, .size = 2, .variant = BY_CLOSE),
     JOB_TEST(a_shrink_can_be_ended, .size = 2, .variant = BY_HOOK),
