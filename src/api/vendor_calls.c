@@ -204,9 +204,11 @@ hocket_status hk_vendor_collective(hocket_request *request, const hocket_opts *o
     if (request->call.place)
         return collective_on_device(request, options);
     hocket_comm *comm = request->comm;
-    /* The group of a closed communicator is gone. */
+    /* The group of a closed communicator is gone, and any thread may close it. */
+    hk_comm_lock(comm);
     request->way =
         (uint8_t)(comm->closing ? HK_WAY_CHECK_ONLY : hk_job_choose(comm->vendor.host, &request->call));
+    hk_comm_unlock(comm);
     request->stage = request->way == HK_WAY_CHECK_ONLY ? HK_NATIVE : HK_CHECKING;
     return hk_dispatch(request, options);
 }

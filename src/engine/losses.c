@@ -119,8 +119,9 @@ static void look_at_flying(hocket_comm *comm, hk_time now)
             request->call.kind == HK_SEND || request->call.kind == HK_RECV ? request->transfer.peer : -1;
         if (find_dead(comm, peer) < 0)
             continue;
-        if (!comm->vendor.death_seen)
+        if (comm->vendor.bereft != request)
             comm->vendor.death_seen = now;
+        comm->vendor.bereft = request;
         if (now - comm->vendor.death_seen >= FLYING_GRACE)
             hk_losses_require_alive(comm, peer, request->parent ? request->parent : request);
         return;

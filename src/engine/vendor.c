@@ -61,13 +61,15 @@ hocket_status hk_vendor_fail(hocket_comm *comm, const hk_plugin *plugin, const h
 static void land(hocket_comm *comm, hocket_request *request)
 {
     hk_vendor *self = &comm->vendor;
+    /* The next may have been waiting for it on a stream. An earlier one was not, and keeps its deadline. */
+    if (request->queue.next != &self->flying)
+        request_at(request->queue.next)->moved = true;
+    if (self->bereft == request)
+        self->bereft = NULL;
     hk_list_remove(&request->queue);
     self->on_host -= is_on_host(request);
-    self->last_move = self->death_seen = 0;
+    self->last_move = 0;
     comm->lenders--;
-    /* Those behind it on a stream were waiting for it. */
-    if (!hk_list_empty(&self->flying))
-        request_at(self->flying.next)->moved = true;
     if (self->holding == request)
         self->holding = NULL;
     if (request->job)

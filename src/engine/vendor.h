@@ -37,8 +37,9 @@ typedef struct hk_vendor {
     bool posting, aborted;
     pthread_t poster;
     hk_list flying;
-    int on_host;             /* of those flying */
-    hocket_request *holding; /* a collective with ops yet to post, which those behind it must wait for */
+    int on_host;                  /* of those flying */
+    hocket_request *holding;      /* a collective with ops yet to post, which those behind it must wait for */
+    const hocket_request *bereft; /* the first in flight with a rank that is dead, since `death_seen` */
     hk_time last_move, death_seen;
 } hk_vendor;
 

@@ -100,6 +100,54 @@ static void a_stream_that_never_gets_to_the_call_times_out(job_rank *me)
     check_stream_ends(rig_stream);
 }
 
+static hocket_status pass_between_the_others(job_rank *me, int32_t *buffer, cudaStream_t stream)
+{
+    hocket_request *request;
+    hocket_opts opts = on_stream(stream);
+    opts.request = &request;
+    hocket_status status = me->rank ? hocket_recv(me->comm, buffer, COUNT, HOCKET_I32, 0, 0, &opts)
+                                    : hocket_send(me->comm, buffer, COUNT, HOCKET_I32, 2, 0, &opts);
+    return status ? status : hocket_wait(request);
+}
+
+/* Calls that finish must put off neither the deadline of an earlier one, nor word of a death. */
+static void keep_busy_beside_a_stuck_call(job_rank *me, hocket_status outcome)
+{
+    int32_t *buffer = begin(me);
+    cudaStream_t other = new_stream();
+    if (me->rank != CULPRIT)
+        CHECK_OK(pass_between_the_others(me, buffer + COUNT, other));
+    job_meet();
+    if (me->rank == CULPRIT)
+        close_gate(rig_stream);
+    hocket_opts opts = on_stream(rig_stream);
+    opts.timeout = outcome == HOCKET_ERR_TIMEOUT && me->rank != CULPRIT ? 1 : HOCKET_NEVER;
+    CHECK_OK(start_sum(me->comm, buffer, COUNT, &opts));
+    CHECK_OK(hocket_barrier(me->comm, NULL));
+    job_meet();
+    if (me->rank == CULPRIT) {
+        if (outcome == HOCKET_ERR_TIMEOUT)
+            job_await(2);
+        raise(SIGKILL);
+    }
+    hocket_status status;
+    for (double start = job_now(); !(status = pass_between_the_others(me, buffer + COUNT, other));)
+        CHECK(job_now() - start < 2 * PROMPT_SECONDS);
+    CHECK_STATUS(status, outcome);
+    CHECK_ERROR_SAYS("allreduce");
+    job_post();
+}
+
+static void other_calls_do_not_hide_a_stall(job_rank *me)
+{
+    keep_busy_beside_a_stuck_call(me, HOCKET_ERR_TIMEOUT);
+}
+
+static void other_calls_do_not_hide_a_death(job_rank *me)
+{
+    keep_busy_beside_a_stuck_call(me, HOCKET_ERR_PEER_LOST);
+}
+
 static void another_count_is_a_mismatch(job_rank *me)
 {
     int32_t *buffer = begin(me);
@@ -200,6 +248,8 @@ static const struct CMUnitTest TESTS[] = {
     GPU_TEST(a_rank_that_skips_a_call_is_named, .size = 3),
     GPU_TEST(a_rank_that_skips_a_call_is_named, .size = 2, .variant = COLD),
     GPU_TEST(a_stream_that_never_gets_to_the_call_times_out, .size = 3),
+    GPU_TEST(other_calls_do_not_hide_a_stall, .size = 3, .killed = 1 << CULPRIT),
+    GPU_TEST(other_calls_do_not_hide_a_death, .size = 3, .killed = 1 << CULPRIT),
     GPU_TEST(another_count_is_a_mismatch, .size = 3),
     GPU_TEST(another_count_is_a_mismatch, .size = 3, .variant = COLD),
     GPU_TEST(another_stream_is_a_mismatch, .size = 3),
