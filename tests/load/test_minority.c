@@ -164,8 +164,9 @@ static bool one_field(dispute *row, int number, uint64_t *dice)
         else if (which == ROOT)
             snprintf(own->words, sizeof own->words, "root %d", own->plan.root = i * (row->size - 1));
         else
-            snprintf(own->words, sizeof own->words, "%s",
-                     strcpy(own->label, (char[]){'L', (char)('a' + i), '\0'}));
+            snprintf(own->words, sizeof own->words, "label%c", 'a' + i);
+        if (which == LABEL)
+            memcpy(own->label, own->words, sizeof own->label);
     }
     draw_factions(row, faction_count, dice);
     return true;

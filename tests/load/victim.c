@@ -35,7 +35,8 @@ static void await_release(void)
 static void set_up_fault(hocket_comm *world)
 {
     const story *plot = &the->plot;
-    double when = the->fault_at = job_now() + plot->delay;
+    double when = job_now() + plot->delay;
+    the->fault_at = when;
     switch (plot->fault) {
     case FAULT_KILL:
         signal_at(SIGKILL, when);
