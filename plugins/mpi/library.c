@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const hocket_plugin_host *host;
+const hocket_plugin_host *hocket;
 mpi_table mpi;
 
 typedef struct family {
@@ -70,13 +70,14 @@ hocket_status check_launcher(int ranks)
 {
     const family *launcher = family_of_launcher();
     if (launcher == other)
-        return host->fail(HOCKET_ERR_UNSUPPORTED, "this program has loaded %s, but %s's launcher started it",
-                          ours->name, other->name);
+        return hocket->fail(HOCKET_ERR_UNSUPPORTED,
+                            "this program has loaded %s, but %s's launcher started it", ours->name,
+                            other->name);
     if (ranks > 1 && !launcher && !getenv("PMIX_RANK") && !getenv("PMI_RANK"))
-        return host->fail(HOCKET_ERR_UNSUPPORTED,
-                          "no MPI launcher started this process, so MPI cannot join %d ranks; "
-                          "start the job with mpirun, mpiexec or srun, or choose another back end",
-                          ranks);
+        return hocket->fail(HOCKET_ERR_UNSUPPORTED,
+                            "no MPI launcher started this process, so MPI cannot join %d ranks; "
+                            "start the job with mpirun, mpiexec or srun, or choose another back end",
+                            ranks);
     return HOCKET_OK;
 }
 
@@ -85,17 +86,19 @@ static hocket_status check_family(void)
     if (find_loaded_library(ours->sonames))
         return HOCKET_OK;
     if (find_loaded_library(other->sonames))
-        return host->fail(HOCKET_ERR_UNSUPPORTED, "this program has loaded %s, not %s", other->name,
-                          ours->name);
+        return hocket->fail(HOCKET_ERR_UNSUPPORTED, "this program has loaded %s, not %s", other->name,
+                            ours->name);
     if (dlsym(RTLD_DEFAULT, "PMPI_Init"))
-        return host->fail(HOCKET_ERR_UNSUPPORTED, "this program has an MPI of its own that is not %s",
-                          ours->sonames[0]);
+        return hocket->fail(HOCKET_ERR_UNSUPPORTED, "this program has an MPI of its own that is not %s",
+                            ours->sonames[0]);
     const family *launcher = family_of_launcher();
     if (launcher == other)
-        return host->fail(HOCKET_ERR_UNSUPPORTED, "the launcher is %s's, not %s's", other->name, ours->name);
+        return hocket->fail(HOCKET_ERR_UNSUPPORTED, "the launcher is %s's, not %s's", other->name,
+                            ours->name);
     if (!launcher && ours == &mpich && getenv("PMIX_RANK"))
-        return host->fail(HOCKET_ERR_UNSUPPORTED,
-                          "the launcher offers only PMIx, which MPICH may not speak; link the program to it");
+        return hocket->fail(
+            HOCKET_ERR_UNSUPPORTED,
+            "the launcher offers only PMIx, which MPICH may not speak; link the program to it");
     return HOCKET_OK;
 }
 
@@ -107,12 +110,12 @@ static hocket_status fill_table(void)
     char reason[512];
     void *library = load_library(ours->sonames, BUILT_AGAINST, reason, sizeof reason);
     if (!library)
-        return host->fail(HOCKET_ERR_UNSUPPORTED, "cannot load %s (%s); add its folder to LD_LIBRARY_PATH",
-                          ours->name, reason);
+        return hocket->fail(HOCKET_ERR_UNSUPPORTED, "cannot load %s (%s); add its folder to LD_LIBRARY_PATH",
+                            ours->name, reason);
     mpi_table table = {0};
 #define X(function)                                                           \
     if (!(table.function = (__typeof__(function) *)find(library, #function))) \
-        return host->fail(HOCKET_ERR_UNSUPPORTED, "this %s lacks " #function, ours->name);
+        return hocket->fail(HOCKET_ERR_UNSUPPORTED, "this %s lacks " #function, ours->name);
     MPI_FUNCTIONS(X)
 #undef X
     fill_constants(library, &table);
@@ -146,5 +149,5 @@ hocket_status outcome(const char *function, int result)
         snprintf(text, sizeof text, "error %d", result);
     for (char *line_end = text; (line_end = strchr(line_end, '\n'));)
         *line_end = ' ';
-    return host->fail(HOCKET_ERR_BACKEND, "%s failed: %s", function, text);
+    return hocket->fail(HOCKET_ERR_BACKEND, "%s failed: %s", function, text);
 }

@@ -177,7 +177,7 @@ static hocket_status start_collective(const mpi_group *self, const hocket_plugin
     int count = (int)op->count;
     MPI_Datatype type = mpi.types[op->dtype];
     if (!place_buffers(self, op, &in, &out, ticket))
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate %zu bytes of scratch memory", ticket->bytes);
+        return hocket->fail(HOCKET_ERR_SYSTEM, "cannot allocate %zu bytes of scratch memory", ticket->bytes);
     switch (op->kind) {
     case HOCKET_PLUGIN_ALLREDUCE:
         return START(MPI_Iallreduce, in, out, count, type, mpi.reductions[op->op]);
@@ -204,7 +204,7 @@ static hocket_status start_collective(const mpi_group *self, const hocket_plugin
 
 static hocket_status check_not_ended(void)
 {
-    return mpi_is_ending() ? host->fail(HOCKET_ERR_BACKEND, "MPI_Finalize has been called") : HOCKET_OK;
+    return mpi_is_ending() ? hocket->fail(HOCKET_ERR_BACKEND, "MPI_Finalize has been called") : HOCKET_OK;
 }
 
 hocket_status post_op(void *group, const hocket_plugin_op *op, void **posted)
@@ -215,7 +215,7 @@ hocket_status post_op(void *group, const hocket_plugin_op *op, void **posted)
         return status;
     mpi_ticket *ticket = malloc(sizeof *ticket + requests_for(self, op) * sizeof(MPI_Request));
     if (!ticket)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return hocket->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     *ticket = (mpi_ticket){0};
     status = op->kind == HOCKET_PLUGIN_TRANSFERS   ? start_transfers(self, op, ticket)
              : op->kind == HOCKET_PLUGIN_ALLTOALLV ? start_alltoallv(self, op, ticket)

@@ -11,6 +11,7 @@ typedef struct member {
     int rank, size; /* in the communicator that the group is cut from; the rank is -1 if it has failed */
     int world_rank, world_size;
     int adopts, pid;
+    int is_alone; /* no other group is opening in its process */
     unsigned serial;
 } member;
 
@@ -23,20 +24,22 @@ typedef struct forming {
     int ranks[];
 } forming;
 
+static atomic_int openings;
+
 static hocket_status check_adopted(const hocket_plugin_site *site, member *own)
 {
     MPI_Comm comm = *(const MPI_Comm *)site->adopt;
     int joins_two_groups;
     if (comm == mpi.no_comm)
-        return host->fail(HOCKET_ERR_ARGUMENT, "the communicator to adopt is MPI_COMM_NULL");
+        return hocket->fail(HOCKET_ERR_ARGUMENT, "the communicator to adopt is MPI_COMM_NULL");
     hocket_status status = CALL(MPI_Comm_test_inter, comm, &joins_two_groups);
     if (status || (status = CALL(MPI_Comm_rank, comm, &own->rank)) ||
         (status = CALL(MPI_Comm_size, comm, &own->size)))
         return status;
     if (joins_two_groups)
-        return host->fail(HOCKET_ERR_ARGUMENT, "an intercommunicator cannot be adopted");
+        return hocket->fail(HOCKET_ERR_ARGUMENT, "an intercommunicator cannot be adopted");
     if (own->rank != site->rank || own->size != site->size)
-        return host->fail(
+        return hocket->fail(
             HOCKET_ERR_ARGUMENT,
             "this is rank %d of %d in the MPI communicator to adopt, but rank %d of %d to hocket", own->rank,
             own->size, site->rank, site->size);
@@ -50,10 +53,11 @@ static hocket_status introduce(const hocket_plugin_site *site, mpi_group *self, 
     *own = (member){.rank = parent && !parent->aborted ? parent->rank : -1,
                     .adopts = site->adopt != NULL,
                     .pid = getpid(),
+                    .is_alone = openings == 1,
                     .serial = serial++};
     if (site->adopt && !mpi_is_running())
-        return host->fail(HOCKET_ERR_ARGUMENT,
-                          "there is an MPI communicator to adopt, but MPI is not running");
+        return hocket->fail(HOCKET_ERR_ARGUMENT,
+                            "there is an MPI communicator to adopt, but MPI is not running");
     hocket_status status = require_mpi(site);
     if (status || (status = CALL(MPI_Query_thread, &self->thread_level)) ||
         (status = CALL(MPI_Comm_rank, mpi.world, &own->world_rank)) ||
@@ -67,22 +71,22 @@ static hocket_status check_world(const member *members, int size)
 {
     for (int rank = 0; rank < size; rank++)
         if (members[rank].world_size < size || members[rank].world_size != members[0].world_size)
-            return host->fail(HOCKET_ERR_UNSUPPORTED,
-                              "the job has %d ranks, but MPI_COMM_WORLD has %d on rank %d; "
-                              "start all of them with one launcher, which belongs to this MPI",
-                              size, members[rank].world_size, rank);
+            return hocket->fail(HOCKET_ERR_UNSUPPORTED,
+                                "the job has %d ranks, but MPI_COMM_WORLD has %d on rank %d; "
+                                "start all of them with one launcher, which belongs to this MPI",
+                                size, members[rank].world_size, rank);
     char *seen = calloc((size_t)members[0].world_size, 1);
     if (!seen)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return hocket->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     int rank = 0;
     while (rank < size && !seen[members[rank].world_rank]++)
         rank++;
     free(seen);
     return rank == size ? HOCKET_OK
-                        : host->fail(HOCKET_ERR_UNSUPPORTED,
-                                     "rank %d and an earlier one are both rank %d of MPI_COMM_WORLD; "
-                                     "start all ranks with one launcher",
-                                     rank, members[rank].world_rank);
+                        : hocket->fail(HOCKET_ERR_UNSUPPORTED,
+                                       "rank %d and an earlier one are both rank %d of MPI_COMM_WORLD; "
+                                       "start all ranks with one launcher",
+                                       rank, members[rank].world_rank);
 }
 
 static hocket_status meet(const hocket_plugin_site *site, mpi_group *self, member *members)
@@ -97,11 +101,11 @@ static hocket_status meet(const hocket_plugin_site *site, mpi_group *self, membe
         return exchanged ? exchanged : status;
     for (int rank = 0; rank < site->size; rank++) {
         if (!members[rank].able)
-            return host->fail(HOCKET_ERR_UNSUPPORTED, "rank %d cannot use MPI, and its own error says why",
-                              rank);
+            return hocket->fail(HOCKET_ERR_UNSUPPORTED, "rank %d cannot use MPI, and its own error says why",
+                                rank);
         if (members[rank].adopts != members[0].adopts)
-            return host->fail(HOCKET_ERR_ARGUMENT,
-                              "only one of rank 0 and rank %d adopts an MPI communicator", rank);
+            return hocket->fail(HOCKET_ERR_ARGUMENT,
+                                "only one of rank 0 and rank %d adopts an MPI communicator", rank);
         if (site->host_of[rank] == site->host_of[site->rank])
             note_neighbour(members[rank].pid);
     }
@@ -142,20 +146,45 @@ static hocket_status cut_out(const hocket_plugin_site *site, int thread_level, f
     return CALL(MPI_Group_free, &work->group);
 }
 
-/* The base may be the program's, whose handler aborts the job, so that is set aside meanwhile. */
+/* The program's handler would abort the job, so it is set aside while a group is cut from its communicator.
+ */
+typedef struct borrowed_handler {
+    MPI_Errhandler handler;
+    int borrowers;
+} borrowed_handler;
+
+static pthread_mutex_t handler_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static hocket_status set_aside(MPI_Comm comm, borrowed_handler *kept)
+{
+    hocket_status status = HOCKET_OK;
+    pthread_mutex_lock(&handler_lock);
+    if (!kept->borrowers && !(status = CALL(MPI_Comm_get_errhandler, comm, &kept->handler)))
+        status = CALL(MPI_Comm_set_errhandler, comm, mpi.errors_return);
+    kept->borrowers += !status;
+    pthread_mutex_unlock(&handler_lock);
+    return status;
+}
+
+static void put_back(MPI_Comm comm, borrowed_handler *kept)
+{
+    pthread_mutex_lock(&handler_lock);
+    if (!--kept->borrowers &&
+        (mpi.MPI_Comm_set_errhandler(comm, kept->handler) || mpi.MPI_Errhandler_free(&kept->handler)))
+        hocket->log("cannot give the program its MPI error handler back");
+    pthread_mutex_unlock(&handler_lock);
+}
+
 static hocket_status derive(const hocket_plugin_site *site, int thread_level, bool is_whole, forming *work)
 {
-    MPI_Errhandler handler;
-    hocket_status status = CALL(MPI_Comm_get_errhandler, work->base, &handler);
-    if (status || (status = CALL(MPI_Comm_set_errhandler, work->base, mpi.errors_return)))
+    static borrowed_handler of_world; /* which several threads may need at once */
+    borrowed_handler of_other = {0}, *kept = work->base == mpi.world ? &of_world : &of_other;
+    hocket_status status = set_aside(work->base, kept);
+    if (status)
         return status;
     status = is_whole ? duplicate(site, work) : cut_out(site, thread_level, work);
-    int restored = mpi.MPI_Comm_set_errhandler(work->base, handler),
-        freed = mpi.MPI_Errhandler_free(&handler);
-    if (status || (status = outcome("MPI_Comm_set_errhandler", restored)) ||
-        (status = outcome("MPI_Errhandler_free", freed)))
-        return status;
-    return CALL(MPI_Comm_set_errhandler, work->made, mpi.errors_return);
+    put_back(work->base, kept);
+    return status ? status : CALL(MPI_Comm_set_errhandler, work->made, mpi.errors_return);
 }
 
 static hocket_status form(const hocket_plugin_site *site, mpi_group *self, const member *members)
@@ -163,14 +192,15 @@ static hocket_status form(const hocket_plugin_site *site, mpi_group *self, const
     bool from_parent = !site->adopt, is_world = site->size == members[0].world_size;
     for (int rank = 0; rank < site->size; rank++) {
         from_parent &= members[rank].rank >= 0;
-        is_world &= members[rank].world_rank == rank;
+        /* Duplicates have no tag, so two at once could be matched crosswise. */
+        is_world &= members[rank].world_rank == rank && members[rank].is_alone;
     }
     hocket_status status = site->adopt || from_parent ? HOCKET_OK : check_world(members, site->size);
     if (status)
         return status;
     forming *work = malloc(sizeof *work + (size_t)site->size * sizeof(int));
     if (!work)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return hocket->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     work->base = site->adopt   ? *(const MPI_Comm *)site->adopt
                  : from_parent ? ((mpi_group *)site->parent)->comm
                                : mpi.world;
@@ -180,8 +210,8 @@ static hocket_status form(const hocket_plugin_site *site, mpi_group *self, const
     for (int rank = 0; rank < site->size; rank++)
         work->ranks[rank] = from_parent ? members[rank].rank : members[rank].world_rank;
     if ((status = derive(site, self->thread_level, site->adopt || (is_world && !from_parent), work))) {
-        note_failure();
-        return status; /* NOLINT(clang-analyzer-unix.Malloc): MPI may yet write to it */
+        note_failure(); /* NOLINT(clang-analyzer-unix.Malloc): MPI may yet write to `work` */
+        return status;
     }
     self->comm = work->made;
     free(work);
@@ -197,14 +227,16 @@ static hocket_status open_group(const hocket_plugin_site *site, void **group)
     member *members = calloc((size_t)site->size, sizeof *members);
     if (!self || !members) {
         free(self), free(members);
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return hocket->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     }
     *self = (mpi_group){.rank = site->rank, .size = site->size, .opener = pthread_self()};
+    openings++;
     hocket_status status = meet(site, self, members);
     if (status || (status = form(site, self, members)))
         free(self);
     else
         *group = self;
+    openings--;
     free(members);
     return status;
 }
@@ -229,7 +261,7 @@ static void close_group(void *group)
     bool may_call = !is_thread_bound(self) || pthread_equal(self->opener, pthread_self());
     if (!self->aborted && may_call && enter_mpi()) {
         if (mpi.MPI_Comm_free(&self->comm) != MPI_SUCCESS)
-            host->log("MPI_Comm_free failed");
+            hocket->log("MPI_Comm_free failed");
         leave_mpi();
     }
     free(self);
@@ -242,11 +274,11 @@ static void progress(void *group)
     if (!enter_mpi())
         return;
     if (mpi.MPI_Iprobe(MPI_ANY_SOURCE, UNUSED_TAG, ((mpi_group *)group)->comm, &found, MPI_STATUS_IGNORE))
-        host->log("MPI_Iprobe failed");
+        hocket->log("MPI_Iprobe failed");
     leave_mpi();
 }
 
-const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *offered)
+const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *host)
 {
     static const hocket_plugin plugin = {.struct_size = sizeof plugin,
                                          .version = HOCKET_PLUGIN_VERSION,
@@ -266,6 +298,6 @@ const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *offered)
                                          .close = close_group,
                                          .progress = progress,
                                          .prepare = require_mpi};
-    host = offered;
+    hocket = host;
     return &plugin;
 }

@@ -131,7 +131,7 @@ static void *keep_mpi(void *unused)
     while (sem_wait(&runtime.time_to_end) != 0)
         ;
     if (CALL(MPI_Finalize))
-        host->log("MPI_Finalize failed");
+        hocket->log("MPI_Finalize failed");
     runtime.stage = ENDED;
     return unused;
 }
@@ -146,7 +146,7 @@ static void end_mpi(int exit_code, void *unused)
     if (runtime.stage != RUNNING || ending)
         return;
     fflush(NULL); /* the launcher may kill a rank that waits */
-    host->leave();
+    hocket->leave();
     sem_post(&runtime.time_to_end);
     double now = seconds_now(), deadline = now + runtime.timeout;
     for (double pause = 1e-3; runtime.stage != ENDED && now < deadline; now = seconds_now()) {
@@ -156,7 +156,7 @@ static void end_mpi(int exit_code, void *unused)
         pause *= pause < 0.02 ? 1.2 : 1;
     }
     if (runtime.stage != ENDED)
-        host->log("leaving before MPI_Finalize has ended, since some rank has not reached it");
+        hocket->log("leaving before MPI_Finalize has ended, since some rank has not reached it");
 }
 
 static hocket_status begin(const hocket_plugin_site *site)
@@ -171,7 +171,7 @@ static hocket_status begin(const hocket_plugin_site *site)
     if (!error)
         return HOCKET_OK;
     runtime.stage = UNTOUCHED;
-    return host->fail(HOCKET_ERR_SYSTEM, "cannot start a thread for MPI: %s", strerror(error));
+    return hocket->fail(HOCKET_ERR_SYSTEM, "cannot start a thread for MPI: %s", strerror(error));
 }
 
 /* Only once MPI runs, so that ours comes before the exit handlers of all that MPI has loaded. */
@@ -183,7 +183,7 @@ static hocket_status watch_for_the_end(void)
         return status;
     runtime.owner = getpid();
     return on_exit(end_mpi, NULL) == 0 ? HOCKET_OK
-                                       : host->fail(HOCKET_ERR_SYSTEM, "cannot add an exit handler");
+                                       : hocket->fail(HOCKET_ERR_SYSTEM, "cannot add an exit handler");
 }
 
 static hocket_status check_thread(void)
@@ -192,9 +192,9 @@ static hocket_status check_thread(void)
     hocket_status status = CALL(MPI_Query_thread, &level);
     if (status || level >= MPI_THREAD_SERIALIZED || (status = CALL(MPI_Is_thread_main, &is_main)) || is_main)
         return status;
-    return host->fail(HOCKET_ERR_UNSUPPORTED,
-                      "only the thread that started MPI may call it; "
-                      "use that thread, or ask MPI_Init_thread for MPI_THREAD_MULTIPLE");
+    return hocket->fail(HOCKET_ERR_UNSUPPORTED,
+                        "only the thread that started MPI may call it; "
+                        "use that thread, or ask MPI_Init_thread for MPI_THREAD_MULTIPLE");
 }
 
 hocket_status require_mpi(const hocket_plugin_site *site)
@@ -211,7 +211,8 @@ hocket_status require_mpi(const hocket_plugin_site *site)
     if (runtime.stage == FAILED)
         return outcome("MPI_Init_thread", runtime.result);
     if (ending || !mpi_is_running())
-        return host->fail(HOCKET_ERR_UNSUPPORTED, "MPI_Finalize has been called, and MPI cannot start twice");
+        return hocket->fail(HOCKET_ERR_UNSUPPORTED,
+                            "MPI_Finalize has been called, and MPI cannot start twice");
     if ((status = check_thread()))
         return status;
     pthread_mutex_lock(&lock);

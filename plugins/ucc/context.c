@@ -46,7 +46,7 @@ static hocket_status start_library(void)
     ucc.ucc_lib_config_release(config);
     owner = getpid();
     if (!status && atexit(stop_progress) != 0)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot add an exit handler");
+        return hocket->fail(HOCKET_ERR_SYSTEM, "cannot add an exit handler");
     return status;
 }
 
@@ -92,7 +92,7 @@ hocket_status make_context(bool one_host, shared_context **context)
 {
     shared_context *self = malloc(sizeof *self);
     if (!self)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return hocket->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     *self = (shared_context){.users = 1, .one_host = one_host};
     signal_handlers handlers; /* UCC loads the rest of UCX only now */
     save_handlers(&handlers);
@@ -126,7 +126,7 @@ static void *destroy(void *argument)
 {
     farewell *self = argument;
     if (CALL(ucc_context_destroy, self->context))
-        host->log("UCC could not destroy a context");
+        hocket->log("UCC could not destroy a context");
     if (atomic_exchange(&self->one_has_left, true))
         free(self);
     return NULL;

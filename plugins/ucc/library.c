@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-const hocket_plugin_host *host;
+const hocket_plugin_host *hocket;
 ucc_table ucc;
 pthread_mutex_t ucc_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -13,12 +13,12 @@ static hocket_status fill_table(void)
     char reason[512];
     void *library = load_library(sonames, BUILT_AGAINST, reason, sizeof reason);
     if (!library)
-        return host->fail(HOCKET_ERR_UNSUPPORTED, "cannot load UCC (%s); add its folder to LD_LIBRARY_PATH",
-                          reason);
+        return hocket->fail(HOCKET_ERR_UNSUPPORTED, "cannot load UCC (%s); add its folder to LD_LIBRARY_PATH",
+                            reason);
     ucc_table table;
 #define X(name)                                                    \
     if (!(table.name = (__typeof__(name) *)dlsym(library, #name))) \
-        return host->fail(HOCKET_ERR_UNSUPPORTED, "this UCC lacks " #name);
+        return hocket->fail(HOCKET_ERR_UNSUPPORTED, "this UCC lacks " #name);
     UCC_FUNCTIONS(X)
 #undef X
     ucc = table;
@@ -39,5 +39,5 @@ hocket_status outcome(const char *function, ucc_status_t result)
 {
     if (result >= UCC_OK)
         return HOCKET_OK;
-    return host->fail(HOCKET_ERR_BACKEND, "%s failed: %s", function, ucc.ucc_status_string(result));
+    return hocket->fail(HOCKET_ERR_BACKEND, "%s failed: %s", function, ucc.ucc_status_string(result));
 }

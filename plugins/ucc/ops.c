@@ -7,20 +7,15 @@
 
 enum { TAG_MASK = 0x7fff, LEAST_COPIED_BYTES = 2048 };
 
+/* A width of 0 marks the types that UCC lacks or gets wrong. */
 static const struct {
     ucc_datatype_t name;
-    bool is_integer, is_real;
+    size_t width;
 } types[HOCKET_C128 + 1] = {
-    [HOCKET_I8] = {UCC_DT_INT8, true},
-    [HOCKET_U8] = {UCC_DT_UINT8, true},
-    [HOCKET_I16] = {UCC_DT_INT16, true},
-    [HOCKET_U16] = {UCC_DT_UINT16, true},
-    [HOCKET_I32] = {UCC_DT_INT32, true},
-    [HOCKET_U32] = {UCC_DT_UINT32, true},
-    [HOCKET_I64] = {UCC_DT_INT64, true},
-    [HOCKET_U64] = {UCC_DT_UINT64, true},
-    [HOCKET_F32] = {UCC_DT_FLOAT32, .is_real = true},
-    [HOCKET_F64] = {UCC_DT_FLOAT64, .is_real = true},
+    [HOCKET_I8] = {UCC_DT_INT8, 1},     [HOCKET_U8] = {UCC_DT_UINT8, 1},   [HOCKET_I16] = {UCC_DT_INT16, 2},
+    [HOCKET_U16] = {UCC_DT_UINT16, 2},  [HOCKET_I32] = {UCC_DT_INT32, 4},  [HOCKET_U32] = {UCC_DT_UINT32, 4},
+    [HOCKET_I64] = {UCC_DT_INT64, 8},   [HOCKET_U64] = {UCC_DT_UINT64, 8}, [HOCKET_F32] = {UCC_DT_FLOAT32, 4},
+    [HOCKET_F64] = {UCC_DT_FLOAT64, 8},
 };
 
 static const ucc_reduction_op_t reductions[] = {
@@ -32,8 +27,9 @@ static const ucc_reduction_op_t reductions[] = {
  * averages with a rounded reciprocal. */
 static bool reduces_rightly(hocket_dtype dtype, hocket_op op)
 {
-    return (types[dtype].is_integer && op != HOCKET_AVG) ||
-           (types[dtype].is_real && (op == HOCKET_SUM || op == HOCKET_PROD));
+    if (dtype == HOCKET_F32 || dtype == HOCKET_F64)
+        return op == HOCKET_SUM || op == HOCKET_PROD;
+    return types[dtype].width && op != HOCKET_AVG;
 }
 
 int supports_op(void *group, const hocket_plugin_op *op)
@@ -67,26 +63,22 @@ typedef struct ucc_ticket {
     ucc_coll_req_h requests[];
 } ucc_ticket;
 
-static size_t width_of(hocket_dtype dtype)
-{
-    return dtype == HOCKET_F32 ? 4 : dtype == HOCKET_F64 ? 8 : (size_t)1 << (dtype - HOCKET_I8) / 2;
-}
-
 static bool is_own_piece(const ucc_group *self, const hocket_plugin_op *op, const void *piece,
                          const void *whole)
 {
-    return whole && piece == (const char *)whole + (size_t)self->rank * op->count * width_of(op->dtype);
+    return whole && piece == (const char *)whole + (size_t)self->rank * op->count * types[op->dtype].width;
 }
 
 static void describe_collective(const ucc_group *self, const hocket_plugin_op *op, ucc_coll_args_t *args)
 {
-    static const ucc_coll_type_t kinds[] = {[HOCKET_PLUGIN_ALLREDUCE] = UCC_COLL_TYPE_ALLREDUCE,
-                                            [HOCKET_PLUGIN_REDUCE] = UCC_COLL_TYPE_REDUCE,
-                                            [HOCKET_PLUGIN_REDUCE_SCATTER] = UCC_COLL_TYPE_REDUCE_SCATTER,
-                                            [HOCKET_PLUGIN_BROADCAST] = UCC_COLL_TYPE_BCAST,
-                                            [HOCKET_PLUGIN_ALLGATHER] = UCC_COLL_TYPE_ALLGATHER,
-                                            [HOCKET_PLUGIN_GATHER] = UCC_COLL_TYPE_GATHER,
-                                            [HOCKET_PLUGIN_ALLTOALL] = UCC_COLL_TYPE_ALLTOALL};
+    static const ucc_coll_type_t kinds[HOCKET_PLUGIN_COPY + 1] = {
+        [HOCKET_PLUGIN_ALLREDUCE] = UCC_COLL_TYPE_ALLREDUCE,
+        [HOCKET_PLUGIN_REDUCE] = UCC_COLL_TYPE_REDUCE,
+        [HOCKET_PLUGIN_REDUCE_SCATTER] = UCC_COLL_TYPE_REDUCE_SCATTER,
+        [HOCKET_PLUGIN_BROADCAST] = UCC_COLL_TYPE_BCAST,
+        [HOCKET_PLUGIN_ALLGATHER] = UCC_COLL_TYPE_ALLGATHER,
+        [HOCKET_PLUGIN_GATHER] = UCC_COLL_TYPE_GATHER,
+        [HOCKET_PLUGIN_ALLTOALL] = UCC_COLL_TYPE_ALLTOALL};
     ucc_coll_buffer_info_t *in = &args->src.info, *out = &args->dst.info;
     size_t whole = op->count * (size_t)self->size;
     bool in_place = false;
@@ -222,7 +214,7 @@ hocket_status post_op(void *group, const hocket_plugin_op *op, void **posted)
     ucc_ticket *ticket =
         malloc(sizeof *ticket + requests * sizeof(ucc_coll_req_h) + numbers * sizeof(uint64_t));
     if (!ticket)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return hocket->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     *ticket = (ucc_ticket){.layout = numbers ? (uint64_t *)(ticket->requests + requests) : NULL};
     hocket_status status = HOCKET_OK;
     int done;

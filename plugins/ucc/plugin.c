@@ -54,8 +54,8 @@ static hocket_status agree_on_id(ucc_group *self, id_vote *votes)
         self->id = id_is_taken[id] ? 0 : id;
         id_is_taken[id] = true;
     }
-    return host->fail(HOCKET_ERR_BACKEND,
-                      "UCC has no team id that is free on all ranks; destroy some groups");
+    return hocket->fail(HOCKET_ERR_BACKEND,
+                        "UCC has no team id that is free on all ranks; destroy some groups");
 }
 
 static ucc_status_t out_of_band_allgather(void *own, void *all, size_t bytes, void *group, void **request)
@@ -113,7 +113,7 @@ static hocket_status open_group(const hocket_plugin_site *site, void **group)
     id_vote *votes = calloc((size_t)site->size, sizeof *votes);
     if (!self || !votes) {
         free(self), free(votes);
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return hocket->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     }
     *self = (ucc_group){.rank = site->rank, .size = site->size, .site = site};
     pthread_mutex_lock(&ucc_lock);
@@ -167,7 +167,7 @@ static void progress(void *group)
     pthread_mutex_unlock(&ucc_lock);
 }
 
-const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *offered)
+const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *host)
 {
     static const hocket_plugin plugin = {.struct_size = sizeof plugin,
                                          .version = HOCKET_PLUGIN_VERSION,
@@ -181,6 +181,6 @@ const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *offered)
                                          .abort = abort_group,
                                          .close = close_group,
                                          .progress = progress};
-    host = offered;
+    hocket = host;
     return &plugin;
 }

@@ -8,16 +8,16 @@
 
 /* ---- library.c ---- */
 
-#define UCC_FUNCTIONS(X)                                                                              \
-    X(ucc_get_version_string)                                                                         \
-    X(ucc_status_string)                                                                              \
-    X(ucc_lib_config_read)                                                                            \
-    X(ucc_lib_config_release)                                                                         \
-    X(ucc_init_version)                                                                               \
-    X(ucc_context_config_read) X(ucc_context_config_release) X(ucc_context_config_modify)             \
-        X(ucc_context_create) X(ucc_context_progress) X(ucc_context_destroy) X(ucc_team_create_post)  \
-            X(ucc_team_create_test) X(ucc_team_destroy) X(ucc_collective_init) X(ucc_collective_post) \
-                X(ucc_collective_finalize)
+#define UCC_FUNCTIONS(X)                                                                                     \
+    X(ucc_get_version_string)                                                                                \
+    X(ucc_status_string)                                                                                     \
+    X(ucc_lib_config_read)                                                                                   \
+    X(ucc_lib_config_release)                                                                                \
+    X(ucc_init_version)                                                                                      \
+    X(ucc_context_config_read)                                                                               \
+    X(ucc_context_config_release) X(ucc_context_config_modify) X(ucc_context_create) X(ucc_context_progress) \
+        X(ucc_context_destroy) X(ucc_team_create_post) X(ucc_team_create_test) X(ucc_team_destroy)           \
+            X(ucc_collective_init) X(ucc_collective_post) X(ucc_collective_finalize)
 
 typedef struct ucc_table {
 #define X(name) __typeof__(name) *(name);
@@ -25,7 +25,7 @@ typedef struct ucc_table {
 #undef X
 } ucc_table;
 
-extern const hocket_plugin_host *host;
+extern const hocket_plugin_host *hocket;
 extern ucc_table ucc;
 /* Held for every call into UCC, whose pools belong to the process. Its own locks cost more than this one. */
 extern pthread_mutex_t ucc_lock;
@@ -66,7 +66,7 @@ typedef struct ucc_group {
 } ucc_group;
 
 int supports_op(void *group, const hocket_plugin_op *op);
-hocket_status post_op(void *group, const hocket_plugin_op *op, void **ticket);
+hocket_status post_op(void *group, const hocket_plugin_op *op, void **posted);
 hocket_status test_op(void *group, void *ticket, int *done);
 
 #endif

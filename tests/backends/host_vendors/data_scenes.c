@@ -129,6 +129,29 @@ static void threads(void)
         pthread_join(workers[i], NULL);
 }
 
+static void *start_and_work(void *name)
+{
+    hocket_config config = HOCKET_CONFIG_INIT;
+    hocket_comm *comm;
+    int own = *(unsigned char *)name, sum;
+    config.group = name;
+    MUST(hocket_init(&config, &comm));
+    MUST(hocket_allreduce(comm, &own, &sum, 1, HOCKET_I32, HOCKET_SUM, NULL));
+    REQUIRE(sum == own * size);
+    MUST(hocket_destroy(comm));
+    return NULL;
+}
+
+static void starts_at_once(void)
+{
+    static char names[3][2] = {"a", "b", "c"};
+    pthread_t workers[3];
+    for (int i = 0; i < 3; i++)
+        REQUIRE(pthread_create(&workers[i], NULL, start_and_work, names[(i + rank) % 3]) == 0);
+    for (int i = 0; i < 3; i++)
+        pthread_join(workers[i], NULL);
+}
+
 /* A root may be done while its bytes wait for a connection, and then call the vendor no more. */
 static void first_call_is_a_broadcast(void)
 {
@@ -215,6 +238,7 @@ const scene data_scenes[] = {{"every_pair", every_pair},
                              {"no_signal_handlers", no_signal_handlers},
                              {"mixed_back_ends", mixed_back_ends},
                              {"threads", threads},
+                             {"starts_at_once", starts_at_once},
                              {"first_call_is_a_broadcast", first_call_is_a_broadcast},
                              {"one_rank_lingers", one_rank_lingers},
                              {"announce_and_linger", announce_and_linger},

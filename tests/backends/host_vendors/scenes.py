@@ -47,6 +47,7 @@ class Scenes:
             "no_signal_handlers",
             "parts_cost_no_descriptors",
             "threads",
+            "starts_at_once",
             "mixed_back_ends",
         ]
         self.play(2, *scenes, "some_ranks_in_place", TEST_OTHER_BACKEND=self.other_backend)

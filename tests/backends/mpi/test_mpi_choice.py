@@ -37,9 +37,8 @@ class Choice(LauncherTest):
     def test_the_header_is_c_and_cpp(self):
         for family in ("openmpi", "mpich"):
             for language in (["-xc", "-std=c11"], ["-xc++", "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]):
-                strict = ["-fsyntax-only", "-Wall", "-Wextra", "-Werror", f"-I{SOURCE}/include", "-"]
-                command = [f"mpicc.{family}", *language, *strict]
-                subprocess.run(command, input=b"#include <hocket_mpi.h>", check=True)
+                strict = ["-fsyntax-only", "-Wall", "-Wextra", "-Werror", SOURCE / "include/hocket_mpi.h"]
+                subprocess.run([f"mpicc.{family}", *language, *strict], check=True)
 
     def test_an_install_in_the_prefix_path_wins(self):
         prefix = self.folder / "prefix"
