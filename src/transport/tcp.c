@@ -399,7 +399,7 @@ void hk_tcp_tell_left_out(hk_tcp *tcp, const int *survivors, int count, hk_time 
         const hk_link *link = tcp->link_of[peer];
         if (next < count && survivors[next] == peer)
             next++;
-        else if (link && link->state == HK_LINK_OPEN && link->fate == HK_PRESENT)
+        else if (link && link->state >= HK_LINK_GREETING && link->fate == HK_PRESENT)
             *end++ = (hk_link){.peer = peer, .socket = -1, .herald = true};
     }
     for (hk_time start = hk_now();; nanosleep(&(struct timespec){.tv_nsec = HK_MILLISECOND}, NULL)) {
@@ -410,7 +410,8 @@ void hk_tcp_tell_left_out(hk_tcp *tcp, const int *survivors, int count, hk_time 
             break;
     }
     for (hk_link *herald = heralds; herald < end; herald++) {
-        tcp->link_of[herald->peer]->told = herald->state == HK_LINK_GREETING;
+        hk_link *link = tcp->link_of[herald->peer];
+        link->told = link->state == HK_LINK_OPEN && herald->state == HK_LINK_GREETING;
         hk_descriptor_close(&herald->socket);
     }
     free(heralds);

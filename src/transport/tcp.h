@@ -56,7 +56,7 @@ void hk_tcp_send_courier(hk_tcp *tcp, int peer);
 void hk_tcp_leave(hk_tcp *tcp, hk_frame farewell);
 /* After either: whether there is no point in waiting longer for a link to deliver its queue. */
 bool hk_tcp_is_done_with(hk_tcp *tcp, hk_link *link, hk_time waited);
-/* Sets `left_out` on each peer with an open link that is not among the `survivors`, which are in rising
+/* Sets `left_out` on each peer that has a link and is not among the `survivors`, which are in rising
  * order. Takes at most `span`. */
 void hk_tcp_tell_left_out(hk_tcp *tcp, const int *survivors, int count, hk_time span);
 void hk_tcp_stop_listening(hk_tcp *tcp);
