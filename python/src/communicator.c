@@ -52,6 +52,8 @@ static PyObject *start(communicator *self, call_kind kind, PyObject *const *valu
         refuse_collective(self->member->comm, call_signatures[kind].name);
     if (request && !launch(self->member, &state->call, kind, &state->handle, values, count, names))
         Py_CLEAR(request);
+    if (request)
+        state->started = true;
     membership_release(self->member);
     return request;
 }
@@ -211,6 +213,7 @@ static PyObject *get_calls_completed(communicator *self, void *unused)
 static PyMethodDef methods[] = {
     {"_init", AS_METHOD(join_job), METH_CLASS | METH_VARARGS | METH_KEYWORDS, NULL},
     {"_alloc", AS_METHOD(allocation_new), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"_unattended", AS_METHOD(request_list_unattended), METH_NOARGS, NULL},
     {"split", AS_METHOD(join_part), METH_VARARGS | METH_KEYWORDS,
      "split($self, /, color, key=0, **choices)\n--\n\n"
      "Collective. Ranks of one colour form a communicator, ordered by key. None gives None."},

@@ -9,15 +9,23 @@
 typedef struct request {
     PyObject base;
     flight *state;
+    struct request *previous, *next;
 } request;
+
+static request all = {.previous = &all, .next = &all}; /* under the GIL; it holds no references */
 
 PyTypeObject *request_type;
 
 static request *wrap(flight *state)
 {
     request *self = PyObject_New(request, request_type);
-    if (self)
-        self->state = state;
+    if (!self)
+        return NULL;
+    self->state = state;
+    self->previous = all.previous;
+    self->next = &all;
+    all.previous->next = self;
+    all.previous = self;
     return self;
 }
 
@@ -32,6 +40,20 @@ PyObject *request_new(PyObject *communicator, flight **state)
     else
         PyMem_Free(*state);
     return (PyObject *)self;
+}
+
+PyObject *request_list_unattended(PyObject *communicator, PyObject *unused)
+{
+    (void)unused;
+    PyObject *list = PyList_New(0);
+    for (request *each = all.next; list && each != &all; each = each->next) {
+        const flight *state = each->state;
+        bool wanted = state->started && state->communicator == communicator && state->call.kind < SEND &&
+                      state->stage == FLYING && !state->waiters;
+        if (wanted && PyList_Append(list, &each->base) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
 }
 
 /* ---- Finishing ---- */
@@ -147,6 +169,8 @@ static void leave_to_reaper(flight *state)
 static void deallocate(request *self)
 {
     flight *state = self->state;
+    self->previous->next = self->next;
+    self->next->previous = self->previous;
     PyObject *pending = exception_take();
     if (state->handle && !await(self, 0)) {
         leave_to_reaper(state);

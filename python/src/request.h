@@ -9,6 +9,7 @@
 typedef struct flight {
     reaper_job job;
     enum { FLYING, LANDING, LANDED } stage; /* LANDING: one thread is copying the output */
+    bool started;                           /* the library has accepted the call */
     hocket_request *handle;                 /* NULL once it is freed */
     int waiters;                            /* threads that are using the handle */
     PyObject *communicator;                 /* must not be collected, and so closed, under the call */
@@ -23,5 +24,7 @@ extern PyType_Spec request_spec;
 
 /* A Request whose call the caller must prepare, and may then start with `handle` as its opts.request. */
 PyObject *request_new(PyObject *communicator, flight **state);
+/* A list of the Requests of a communicator's unfinished collectives that no thread waits for. */
+PyObject *request_list_unattended(PyObject *communicator, PyObject *unused);
 
 #endif

@@ -97,7 +97,7 @@ class Backend(c10d.Backend):
         _open.discard(self)
 
     def shutdown(self) -> None:
-        self.calls.comm.close()
+        self.calls.shutdown()
         _open.discard(self)
 
 

@@ -38,6 +38,16 @@ class Refusal(Exception):
     """A call's arguments are wrong, and nothing has started."""
 
 
+def owner_of(tensor: Tensor) -> object:
+    """What keeps a packed tensor's memory alive, even if its data is swapped during the call."""
+    storage, nbytes = tensor.untyped_storage(), tensor.nbytes
+    if nbytes and (
+        tensor.storage_offset() * tensor.itemsize + nbytes > storage.nbytes() or not tensor.data_ptr()
+    ):
+        raise Refusal("a tensor has no memory: its storage may have been freed or shrunk")
+    return tensor, storage
+
+
 def _is_packed(tensor: Tensor) -> bool:
     return tensor.is_contiguous() and not tensor.is_neg() and not tensor.is_conj()
 
@@ -92,7 +102,7 @@ class Buffers:
             raise Refusal(f"a {type(tensor).__name__} has no memory of its own; pass a plain tensor")
 
     def _span(self, tensor: Tensor) -> Span:
-        return from_address(tensor.data_ptr(), tensor.numel(), self._code, tensor, **self._place)
+        return from_address(tensor.data_ptr(), tensor.numel(), self._code, owner_of(tensor), **self._place)
 
     def _spread(self, tensors: Sequence[Tensor], counts: list[int]) -> tuple[Span, list[int]] | None:
         """Separate tensors as pieces of one stretch of addresses, so that none is copied."""
@@ -107,7 +117,7 @@ class Buffers:
                 return None
             offsets.append(offset)
             extent = max(extent, offset + count)
-        return from_address(start, extent, self._code, tuple(tensors), **self._place), offsets
+        return from_address(start, extent, self._code, [*map(owner_of, tensors)], **self._place), offsets
 
     def output(self, tensor: Tensor, *, read: bool = False) -> Span:
         """With `read`, the call works in place."""

@@ -3,7 +3,9 @@
 Here all start as requests, blocking ones too, because PyTorch may call a group from several threads.
 """
 
+import contextlib
 import functools
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -16,7 +18,7 @@ import hocket
 from hocket.torch._buffers import Buffers, Refusal
 from hocket.torch._meeting import add_global_ranks
 from hocket.torch._reductions import reduction, scaled, start_sparse_sum
-from hocket.torch._work import Work
+from hocket.torch._work import Work, this_thread
 
 _Step = tuple[Callable[..., hocket.Request], tuple[Any, ...], Buffers]
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -45,6 +47,7 @@ def seconds(timeout: timedelta) -> float:
 def _call(method: _Method) -> _Method:
     @functools.wraps(method)
     def checked(self: "Calls", *arguments: Any) -> Any:
+        earlier = this_thread.newest
         try:
             return method(self, *arguments)
         except Refusal as refusal:
@@ -54,6 +57,11 @@ def _call(method: _Method) -> _Method:
             raise hocket.ArgumentError(reason, [self.comm.rank]) from None
         except hocket.Error as error:
             add_global_ranks(error, self.members)
+            raise
+        except Exception as error:
+            # Such as no memory for staging. A call that has a Work has taken its number already.
+            if this_thread.newest is earlier and method.__name__ not in TRANSFERS:
+                self.comm.refuse(f"{method.__name__}: {type(error).__name__}: {error}")
             raise
 
     return cast(_Method, checked)
@@ -343,6 +351,19 @@ class Calls:
         outputs = [tensor for work in works for tensor in work.outputs]
         finish: list[Any] = [work.wait for work in works]
         return Work(requests, outputs, self.members, finish=finish, number=self.count, transfer=True)
+
+    def shutdown(self) -> None:
+        """As with Gloo, collectives that nobody waited for still finish, unless the program is failing."""
+        try:
+            if sys.exception() is None:
+                for request in self.comm._unattended():
+                    with contextlib.suppress(hocket.Error):  # its Work keeps the failure
+                        request.wait()
+                for reference in self._unfinished.copy():
+                    if work := reference():
+                        work.is_completed()  # makes its copies
+        finally:
+            self.comm.close()
 
     def abort(self) -> None:
         if not self.comm.closed:

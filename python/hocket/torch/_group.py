@@ -94,7 +94,7 @@ class Group(Common):
         self.calls.abort()
 
     def shutdown(self) -> None:
-        self.calls.comm.close()
+        self.calls.shutdown()
 
 
 def _serve(name: str) -> Callable[..., Any]:
