@@ -3,6 +3,8 @@
 
 #include <mpi.h>
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows neither MPI_Test nor most of these calls */
+
 static MPI_Comm world; /* a copy, as hocket has */
 
 /* As hocket does. */
@@ -44,3 +46,4 @@ void peer_run(const race_call *call)
         &request,
         MPI_STATUS_IGNORE); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): it knows only some of these */
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */

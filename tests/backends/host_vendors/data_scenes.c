@@ -152,13 +152,19 @@ static void starts_at_once(void)
         pthread_join(workers[i], NULL);
 }
 
-/* A root may be done while its bytes wait for a connection, and then call the vendor no more. */
-static void first_call_is_a_broadcast(void)
+/* A rank that only sends may be done while its bytes wait for a connection, and then call the vendor no more.
+ */
+static void first_calls_only_send(void)
 {
-    int value = rank == 1 ? 7 : 0;
-    MUST(hocket_broadcast(world, &value, 1, HOCKET_I32, 1, NULL));
-    MUST(hocket_barrier(world, NULL));
-    REQUIRE(value == 7);
+    enum { COUNT = 500 };
+    static int own[COUNT], all[MOST_RANKS][COUNT];
+    own[COUNT - 1] = rank + 1;
+    for (int root = size - 1; root >= 0; root--) {
+        MUST(hocket_gather(world, own, all, COUNT, HOCKET_I32, root, NULL));
+        MUST(hocket_barrier(world, NULL));
+    }
+    for (int source = 0; source < size; source++)
+        REQUIRE(all[source][COUNT - 1] == source + 1);
 }
 
 static void one_rank_lingers(void)
@@ -239,7 +245,7 @@ const scene data_scenes[] = {{"every_pair", every_pair},
                              {"mixed_back_ends", mixed_back_ends},
                              {"threads", threads},
                              {"starts_at_once", starts_at_once},
-                             {"first_call_is_a_broadcast", first_call_is_a_broadcast},
+                             {"first_calls_only_send", first_calls_only_send},
                              {"one_rank_lingers", one_rank_lingers},
                              {"announce_and_linger", announce_and_linger},
                              {"parts_cost_no_descriptors", parts_cost_no_descriptors},

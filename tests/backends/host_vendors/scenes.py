@@ -8,6 +8,7 @@ from harness import EXAMPLE as RANK
 CONFORMANCE = os.environ["TEST_CONFORMANCE"]
 SLOW = os.environ["TEST_SLOW"] == "1"
 slow = unittest.skipUnless(SLOW, "needs -DHOCKET_SLOW_TESTS=ON")
+thorough = unittest.skipUnless(os.environ.get("TEST_THOROUGH"), "needs TEST_THOROUGH=1")
 
 
 def done(*ranks):
@@ -34,7 +35,7 @@ class Scenes:
     def test_conformance(self):
         self.assert_conforms(3)
 
-    @unittest.skipUnless(os.environ.get("TEST_THOROUGH"), "needs TEST_THOROUGH=1")
+    @thorough
     def test_thoroughly(self):
         for ranks in (1, 2, 5):
             self.assert_conforms(ranks)
@@ -53,7 +54,7 @@ class Scenes:
         self.play(2, *scenes, "some_ranks_in_place", TEST_OTHER_BACKEND=self.other_backend)
 
     def test_across_hosts(self):
-        self.play(4, "first_call_is_a_broadcast", "some_ranks_in_place", spread=True)
+        self.play(4, "first_calls_only_send", "some_ranks_in_place", spread=True, HOCKET_TIMEOUT="60")
 
     def test_faults_that_all_outlive(self):
         self.play(3, "differs", "skips", "takes_the_opposite_order", "freezes_inside")

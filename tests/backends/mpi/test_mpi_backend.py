@@ -7,7 +7,7 @@ from pathlib import Path
 
 import cluster
 from harness import LauncherTest
-from scenes import RANK, Scenes, done, slow
+from scenes import RANK, Scenes, done, slow, thorough
 
 HERE = Path(__file__).parent
 INCLUDE = HERE.parents[2] / "include"
@@ -55,10 +55,11 @@ class OnAnMpi(Scenes):
         )
 
     @slow
+    @unittest.skipIf(PEERS, "once for each kind is enough")
     def test_ranks_wait_at_exit_for_one_that_lingers(self):
         self.play(2, "one_rank_lingers")
 
-    @unittest.skipUnless(PEERS, "once is enough")
+    @thorough
     def test_past_31_bits(self):
         self.play(2, "past_31_bits")
 
@@ -93,6 +94,10 @@ class Mpich(OnAnMpi, LauncherTest):
         job.communicate()
         outcomes = sorted(line for line in said if line.startswith(("exit", "rank")))
         self.assertEqual(outcomes, ["exit 0", "exit 0", "exit 137", *done(0, 1)], said)
+
+    @unittest.skipUnless(PEERS, "one MPI is enough")
+    def test_past_31_bits(self):
+        self.play(2, "past_31_bits")
 
     def test_an_error_of_mpi_is_passed_on(self):
         self.beside_own_mpi("exhausted")

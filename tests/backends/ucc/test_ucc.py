@@ -51,7 +51,7 @@ class Ucc(Scenes, LauncherTest):
 
     def test_ranks_that_leave_at_once_harm_nobody(self):
         for spread in (False, True):
-            said = self.play(4, "first_call_is_a_broadcast", spread=spread)
+            said = self.play(4, "first_calls_only_send", spread=spread)
             self.assertEqual(sorted(said.splitlines()), done(0, 1, 2, 3), said)
 
     def test_a_library_that_cannot_be_loaded_is_named(self):
