@@ -8,19 +8,43 @@
 
 /* ---- library.c ---- */
 
-#define MPI_FUNCTIONS(X)                                                                                    \
-    X(MPI_Get_library_version)                                                                              \
-    X(MPI_Error_string)                                                                                     \
-    X(MPI_Initialized)                                                                                      \
-    X(MPI_Finalized)                                                                                        \
-    X(MPI_Init_thread)                                                                                      \
-    X(MPI_Finalize) X(MPI_Query_thread) X(MPI_Is_thread_main) X(MPI_Comm_rank) X(MPI_Comm_size)             \
-        X(MPI_Comm_test_inter) X(MPI_Comm_idup) X(MPI_Comm_create_group) X(MPI_Comm_free) X(MPI_Comm_group) \
-            X(MPI_Group_incl) X(MPI_Group_free) X(MPI_Comm_get_errhandler) X(MPI_Comm_set_errhandler)       \
-                X(MPI_Errhandler_free) X(MPI_Test) X(MPI_Iprobe) X(MPI_Comm_create_keyval)                  \
-                    X(MPI_Comm_set_attr) X(MPI_Isend) X(MPI_Irecv) X(MPI_Iallreduce) X(MPI_Ireduce)         \
-                        X(MPI_Ireduce_scatter_block) X(MPI_Iscan) X(MPI_Iexscan) X(MPI_Ibcast)              \
-                            X(MPI_Iallgather) X(MPI_Igather) X(MPI_Iscatter) X(MPI_Ialltoall)
+#define MPI_FUNCTIONS(X)         \
+    X(MPI_Get_library_version)   \
+    X(MPI_Error_string)          \
+    X(MPI_Initialized)           \
+    X(MPI_Finalized)             \
+    X(MPI_Init_thread)           \
+    X(MPI_Finalize)              \
+    X(MPI_Query_thread)          \
+    X(MPI_Is_thread_main)        \
+    X(MPI_Comm_rank)             \
+    X(MPI_Comm_size)             \
+    X(MPI_Comm_test_inter)       \
+    X(MPI_Comm_idup)             \
+    X(MPI_Comm_create_group)     \
+    X(MPI_Comm_free)             \
+    X(MPI_Comm_group)            \
+    X(MPI_Group_incl)            \
+    X(MPI_Group_free)            \
+    X(MPI_Comm_get_errhandler)   \
+    X(MPI_Comm_set_errhandler)   \
+    X(MPI_Errhandler_free)       \
+    X(MPI_Test)                  \
+    X(MPI_Iprobe)                \
+    X(MPI_Comm_create_keyval)    \
+    X(MPI_Comm_set_attr)         \
+    X(MPI_Isend)                 \
+    X(MPI_Irecv)                 \
+    X(MPI_Iallreduce)            \
+    X(MPI_Ireduce)               \
+    X(MPI_Ireduce_scatter_block) \
+    X(MPI_Iscan)                 \
+    X(MPI_Iexscan)               \
+    X(MPI_Ibcast)                \
+    X(MPI_Iallgather)            \
+    X(MPI_Igather)               \
+    X(MPI_Iscatter)              \
+    X(MPI_Ialltoall)
 
 typedef struct mpi_table {
 #define X(name) __typeof__(name) *(name);

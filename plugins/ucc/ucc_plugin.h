@@ -8,16 +8,24 @@
 
 /* ---- library.c ---- */
 
-#define UCC_FUNCTIONS(X)                                                                                     \
-    X(ucc_get_version_string)                                                                                \
-    X(ucc_status_string)                                                                                     \
-    X(ucc_lib_config_read)                                                                                   \
-    X(ucc_lib_config_release)                                                                                \
-    X(ucc_init_version)                                                                                      \
-    X(ucc_context_config_read)                                                                               \
-    X(ucc_context_config_release) X(ucc_context_config_modify) X(ucc_context_create) X(ucc_context_progress) \
-        X(ucc_context_destroy) X(ucc_team_create_post) X(ucc_team_create_test) X(ucc_team_destroy)           \
-            X(ucc_collective_init) X(ucc_collective_post) X(ucc_collective_finalize)
+#define UCC_FUNCTIONS(X)          \
+    X(ucc_get_version_string)     \
+    X(ucc_status_string)          \
+    X(ucc_lib_config_read)        \
+    X(ucc_lib_config_release)     \
+    X(ucc_init_version)           \
+    X(ucc_context_config_read)    \
+    X(ucc_context_config_release) \
+    X(ucc_context_config_modify)  \
+    X(ucc_context_create)         \
+    X(ucc_context_progress)       \
+    X(ucc_context_destroy)        \
+    X(ucc_team_create_post)       \
+    X(ucc_team_create_test)       \
+    X(ucc_team_destroy)           \
+    X(ucc_collective_init)        \
+    X(ucc_collective_post)        \
+    X(ucc_collective_finalize)
 
 typedef struct ucc_table {
 #define X(name) __typeof__(name) *(name);
