@@ -24,14 +24,16 @@ typedef struct nccl_group {
     uint64_t order;   /* equal on all its ranks, and as good as unique */
     uint64_t splits;
 
-    /* Held around every use of `comm`: NCCL allows one thread at a time, even to ask for an error. */
+    /* Held around every use of `comm`: NCCL allows one thread at a time, even to ask for an error. No lock is
+     * held while work is given to CUDA, which blocks if a hung kernel has let the stream's queue fill. */
     pthread_mutex_t calls;
     ncclComm_t comm;
     /* Where a split puts its part. If the split fails, NCCL may do so until this group's abort returns. */
     ncclComm_t newborn;
+    atomic_bool is_launching; /* the lock's holder may be inside a call that launches a kernel */
     atomic_bool was_captured;
 
-    /* Only in a group of two, for its share of a batch that has other peers too. */
+    /* For work that cannot go on the caller's stream itself. */
     cudaStream_t side_stream;
     cudaEvent_t forked, joined;
 
@@ -82,14 +84,14 @@ int group_supports(void *group, const hocket_plugin_op *op);
 double seconds_now(void);
 /* One pause in a wait that began at `since`. */
 void nap(double since);
-/* Locks the groups, in the order given. end_calls must follow, even after a failure. */
+/* Locks the groups, in the order given. finish_calls must follow, even after a failure. */
 hocket_status begin_calls(nccl_group *const *groups, size_t count);
-/* Waits until NCCL has put on its streams what `function` began. */
-hocket_status settle_calls(nccl_group *const *groups, size_t count, const char *function, nccl_watch watch);
-/* Unlocks the groups, and aborts them if `status`, which it returns, is a failure. */
-hocket_status end_calls(nccl_group *const *groups, size_t count, hocket_status status);
-/* Both of those, for one group. */
-hocket_status finish_calls(nccl_group *group, const char *function, hocket_status status, nccl_watch watch);
+/* The same, for calls that launch kernels. */
+hocket_status begin_launch(nccl_group *const *groups, size_t count);
+/* Waits until NCCL has put on its streams what `function` began, and unlocks the groups. If `status` or that
+ * wait is a failure, it aborts them. */
+hocket_status finish_calls(nccl_group *const *groups, size_t count, const char *function,
+                           hocket_status status, nccl_watch watch);
 /* Ends a ncclGroupStart, and keeps an earlier failure. */
 hocket_status end_nccl_group(hocket_status status);
 
@@ -99,6 +101,16 @@ hocket_status group_open(const hocket_plugin_site *site, void **opened);
 hocket_status group_post(void *group, const hocket_plugin_op *op, void **ticket);
 hocket_status post_alltoallv(nccl_group *group, const hocket_plugin_op *op);
 hocket_status post_transfers(const hocket_plugin_op *op, bool captured);
+
+/* ---- side_stream.c ---- */
+
+hocket_status make_side_stream(nccl_group *group);
+void free_side_stream(nccl_group *group);
+/* Whether the handle means another stream on each thread, and so on the one from which NCCL launches. */
+bool is_per_thread(cudaStream_t stream);
+/* Makes the side stream wait for what is on `stream`, and the other way round. Both can be captured. */
+hocket_status fork_from(const nccl_group *group, cudaStream_t stream);
+hocket_status join_to(const nccl_group *group, cudaStream_t stream);
 
 /* ---- tickets.c ---- */
 

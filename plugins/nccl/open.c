@@ -93,7 +93,7 @@ static hocket_status initialize(nccl_group *group, int root_count, ncclUniqueId 
         root_count
             ? nccl.ncclCommInitRankScalable(&group->comm, group->size, group->rank, root_count, ids, &config)
             : nccl.ncclCommInitRankConfig(&group->comm, group->size, ids[0], group->rank, &config);
-    return finish_calls(group, function, nccl_status(function, result), watch);
+    return finish_calls(&group, 1, function, nccl_status(function, result), watch);
 }
 
 static hocket_status start_afresh(const hocket_plugin_site *site, nccl_group *group)
@@ -143,7 +143,7 @@ static hocket_status split(const hocket_plugin_site *site, nccl_group *part)
         status = NCCL(ncclCommSplit, parent->comm, color, site->rank, &parent->newborn, &config);
     }
     /* The progress of a split shows on the parent, and only the parent's abort can end it. */
-    status = finish_calls(parent, "ncclCommSplit", status, watch);
+    status = finish_calls(&parent, 1, "ncclCommSplit", status, watch);
     if (status != HOCKET_OK)
         return status;
     status = begin_calls(&parent, 1);
@@ -163,22 +163,15 @@ static hocket_status split(const hocket_plugin_site *site, nccl_group *part)
  * host. Both ranks are here now, so an empty exchange spares later sends that wait. */
 static hocket_status prepare_pair(nccl_group *group, nccl_watch watch)
 {
-    hocket_status status = CUDA(cudaStreamCreateWithFlags, &group->side_stream, cudaStreamNonBlocking);
-    if (status == HOCKET_OK)
-        status = CUDA(cudaEventCreateWithFlags, &group->forked, cudaEventDisableTiming);
-    if (status == HOCKET_OK)
-        status = CUDA(cudaEventCreateWithFlags, &group->joined, cudaEventDisableTiming);
-    if (status != HOCKET_OK)
-        return status;
     begin_calls(&group, 1);
-    status = nccl_status("ncclGroupStart", nccl.ncclGroupStart());
+    hocket_status status = nccl_status("ncclGroupStart", nccl.ncclGroupStart());
     if (status == HOCKET_OK) {
         status = NCCL(ncclSend, NULL, 0, ncclUint8, 1 - group->rank, group->comm, group->side_stream);
         if (status == HOCKET_OK)
             status = NCCL(ncclRecv, NULL, 0, ncclUint8, 1 - group->rank, group->comm, group->side_stream);
         status = end_nccl_group(status);
     }
-    return finish_calls(group, "ncclGroupEnd", status, watch);
+    return finish_calls(&group, 1, "ncclGroupEnd", status, watch);
 }
 
 hocket_status group_open(const hocket_plugin_site *site, void **opened)
@@ -202,6 +195,8 @@ hocket_status group_open(const hocket_plugin_site *site, void **opened)
     hocket_status status = enter_device(group->device, &visit);
     if (status == HOCKET_OK)
         status = splits ? split(site, group) : start_afresh(site, group);
+    if (status == HOCKET_OK && group->size > 0)
+        status = make_side_stream(group);
     if (status == HOCKET_OK && group->size == 2)
         status = prepare_pair(group, (nccl_watch){site->context, site->check});
     guard_exit();

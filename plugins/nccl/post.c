@@ -27,10 +27,10 @@ static hocket_status call_collective(const nccl_group *group, const hocket_plugi
 static hocket_status post_collective(nccl_group *group, const hocket_plugin_op *op)
 {
     const char *function = NULL;
-    hocket_status status = begin_calls(&group, 1);
+    hocket_status status = begin_launch(&group, 1);
     if (status == HOCKET_OK)
         status = call_collective(group, op, &function);
-    return finish_calls(group, function, status, (nccl_watch){op->context, op->check});
+    return finish_calls(&group, 1, function, status, (nccl_watch){op->context, op->check});
 }
 
 static const void *first_piece(const void *buffer, const hocket_plugin_piece *pieces, int size)
@@ -56,6 +56,21 @@ static hocket_status check_buffers(const nccl_group *group, const hocket_plugin_
     return status == HOCKET_OK && in != out ? check_buffer(group, out, "the output") : status;
 }
 
+static hocket_status post_to_all(nccl_group *group, const hocket_plugin_op *op)
+{
+    return op->kind == HOCKET_PLUGIN_ALLTOALLV ? post_alltoallv(group, op) : post_collective(group, op);
+}
+
+static hocket_status post_aside(nccl_group *group, const hocket_plugin_op *op)
+{
+    hocket_plugin_op moved = *op;
+    moved.stream = group->side_stream;
+    hocket_status status = fork_from(group, op->stream);
+    if (status == HOCKET_OK)
+        status = post_to_all(group, &moved);
+    return status == HOCKET_OK ? join_to(group, op->stream) : status;
+}
+
 static hocket_status dispatch(nccl_group *group, const hocket_plugin_op *op, bool captured)
 {
     switch (op->kind) {
@@ -63,12 +78,10 @@ static hocket_status dispatch(nccl_group *group, const hocket_plugin_op *op, boo
         return op->in == op->out || op->count == 0
                    ? HOCKET_OK
                    : CUDA(cudaMemcpyAsync, op->out, op->in, op->count, cudaMemcpyDefault, op->stream);
-    case HOCKET_PLUGIN_ALLTOALLV:
-        return post_alltoallv(group, op);
     case HOCKET_PLUGIN_TRANSFERS:
         return post_transfers(op, captured);
     default:
-        return post_collective(group, op);
+        return is_per_thread(op->stream) ? post_aside(group, op) : post_to_all(group, op);
     }
 }
 

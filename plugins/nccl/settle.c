@@ -42,13 +42,23 @@ hocket_status begin_calls(nccl_group *const *groups, size_t count)
     return first_aborted(groups, count);
 }
 
-hocket_status settle_calls(nccl_group *const *groups, size_t count, const char *function, nccl_watch watch)
+hocket_status begin_launch(nccl_group *const *groups, size_t count)
+{
+    hocket_status status = begin_calls(groups, count);
+    for (size_t i = 0; i < count; i++)
+        groups[i]->is_launching = true;
+    return status;
+}
+
+static hocket_status settle(nccl_group *const *groups, size_t count, const char *function, nccl_watch watch)
 {
     double since = seconds_now();
     for (size_t settled = 0; settled < count;) {
         ncclComm_t comm = groups[settled]->comm;
         ncclResult_t state = ncclSuccess;
-        hocket_status status = NCCL(ncclCommGetAsyncError, comm, &state);
+        hocket_status status = first_aborted(groups, count);
+        if (status == HOCKET_OK)
+            status = NCCL(ncclCommGetAsyncError, comm, &state);
         if (status == HOCKET_OK)
             status = nccl_status(function, state);
         if (status == HOCKET_OK && state == ncclSuccess) {
@@ -59,8 +69,6 @@ hocket_status settle_calls(nccl_group *const *groups, size_t count, const char *
             settled++;
         } else if (status == HOCKET_OK) {
             status = watch.check ? watch.check(watch.context) : HOCKET_OK;
-            if (status == HOCKET_OK)
-                status = first_aborted(groups, count);
             nap(since);
         }
         if (status != HOCKET_OK)
@@ -79,8 +87,13 @@ static void await_abort(const nccl_group *group)
         nap(since);
 }
 
-hocket_status end_calls(nccl_group *const *groups, size_t count, hocket_status status)
+hocket_status finish_calls(nccl_group *const *groups, size_t count, const char *function,
+                           hocket_status status, nccl_watch watch)
 {
+    for (size_t i = 0; i < count; i++)
+        groups[i]->is_launching = false;
+    if (status == HOCKET_OK)
+        status = settle(groups, count, function, watch);
     for (size_t i = 0; i < count; i++) {
         if (status == HOCKET_ERR_BACKEND && !groups[i]->aborted)
             keep_cause(groups[i]);
@@ -92,11 +105,6 @@ hocket_status end_calls(nccl_group *const *groups, size_t count, hocket_status s
             await_abort(groups[i]);
     }
     return status;
-}
-
-hocket_status finish_calls(nccl_group *group, const char *function, hocket_status status, nccl_watch watch)
-{
-    return end_calls(&group, 1, status == HOCKET_OK ? settle_calls(&group, 1, function, watch) : status);
 }
 
 hocket_status end_nccl_group(hocket_status status)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define EXIT_SECONDS 5.0
+#define LAUNCH_SECONDS 1.0
 
 static atomic_int endings; /* that an exit should wait for */
 static pid_t guarded_pid;
@@ -39,12 +40,7 @@ static void release(nccl_group *group)
     if (--group->holders > 0)
         return;
     free_tickets(group);
-    if (group->side_stream)
-        note_cuda("cudaStreamDestroy", cuda.cudaStreamDestroy(group->side_stream));
-    if (group->forked)
-        note_cuda("cudaEventDestroy", cuda.cudaEventDestroy(group->forked));
-    if (group->joined)
-        note_cuda("cudaEventDestroy", cuda.cudaEventDestroy(group->joined));
+    free_side_stream(group);
     pthread_mutex_destroy(&group->calls);
     pthread_mutex_destroy(&group->tickets);
     free(group);
@@ -74,15 +70,24 @@ static bool drains(nccl_group *group)
     return false;
 }
 
+/* A call that is under way sees `aborted` and leaves, and no other begins. But an older NCCL launches on the
+ * caller's thread, which may be blocked behind the very kernel that only an abort can end. */
+static void await_caller(nccl_group *group)
+{
+    double since = seconds_now();
+    for (; pthread_mutex_trylock(&group->calls) != 0; nap(since))
+        if (group->is_launching && seconds_now() - since > LAUNCH_SECONDS)
+            return;
+    pthread_mutex_unlock(&group->calls);
+}
+
 static void *end_communicator(void *argument)
 {
     nccl_group *group = argument;
     /* The thread ends here, so it does not go back to its default device. */
     cuda_visit visit;
     note_cuda("cudaSetDevice", cuda_enter(group->device, &visit));
-    /* A call that is under way sees `aborted` and leaves. No other begins. */
-    pthread_mutex_lock(&group->calls);
-    pthread_mutex_unlock(&group->calls);
+    await_caller(group);
     bool is_orderly = !group->aborted && drains(group);
     /* A graph may well live until the exit. */
     bool holds_exit = !group->was_captured;

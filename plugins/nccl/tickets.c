@@ -19,31 +19,43 @@ static void take_out(nccl_ticket *ticket)
         ticket->next->place = ticket->place;
 }
 
-static hocket_status add_spare(nccl_group *group)
+static void put(nccl_group *group, nccl_ticket **list, nccl_ticket *ticket)
 {
-    nccl_ticket *ticket = calloc(1, sizeof *ticket);
-    if (!ticket)
+    pthread_mutex_lock(&group->tickets);
+    push(list, ticket);
+    pthread_mutex_unlock(&group->tickets);
+}
+
+static hocket_status take_spare(nccl_group *group, nccl_ticket **taken)
+{
+    pthread_mutex_lock(&group->tickets);
+    *taken = group->spare;
+    if (*taken)
+        take_out(*taken);
+    pthread_mutex_unlock(&group->tickets);
+    if (*taken)
+        return HOCKET_OK;
+    nccl_ticket *made = calloc(1, sizeof *made);
+    if (!made)
         return out_of_memory();
-    hocket_status status = CUDA(cudaEventCreateWithFlags, &ticket->event, cudaEventDisableTiming);
+    hocket_status status = CUDA(cudaEventCreateWithFlags, &made->event, cudaEventDisableTiming);
     if (status == HOCKET_OK)
-        push(&group->spare, ticket);
+        *taken = made;
     else
-        free(ticket);
+        free(made);
     return status;
 }
 
 hocket_status issue_ticket(nccl_group *group, const hocket_plugin_op *op, void **issued)
 {
-    pthread_mutex_lock(&group->tickets);
-    hocket_status status = group->spare ? HOCKET_OK : add_spare(group);
-    nccl_ticket *ticket = group->spare;
-    if (ticket && (status = CUDA(cudaEventRecord, ticket->event, op->stream)) == HOCKET_OK) {
-        ticket->op = op;
-        take_out(ticket);
-        push(&group->flying, ticket);
-        *issued = ticket;
-    }
-    pthread_mutex_unlock(&group->tickets);
+    nccl_ticket *ticket;
+    hocket_status status = take_spare(group, &ticket);
+    if (!ticket)
+        return status;
+    ticket->op = op;
+    status = CUDA(cudaEventRecord, ticket->event, op->stream);
+    put(group, status == HOCKET_OK ? &group->flying : &group->spare, ticket);
+    *issued = status == HOCKET_OK ? ticket : NULL;
     return status;
 }
 

@@ -34,12 +34,13 @@ static hocket_status copy_own_piece(const nccl_group *group, const hocket_plugin
 
 hocket_status post_alltoallv(nccl_group *group, const hocket_plugin_op *op)
 {
-    hocket_status status = begin_calls(&group, 1);
-    if (status == HOCKET_OK)
-        status = copy_own_piece(group, op);
+    hocket_status status = copy_own_piece(group, op);
+    if (status != HOCKET_OK)
+        return status;
+    status = begin_launch(&group, 1);
     if (status == HOCKET_OK)
         status = exchange_pieces(group, op);
-    return finish_calls(group, "ncclGroupEnd", status, (nccl_watch){op->context, op->check});
+    return finish_calls(&group, 1, "ncclGroupEnd", status, (nccl_watch){op->context, op->check});
 }
 
 /* A batch has one communicator for each peer, and NCCL launches a kernel for each. On one stream, a kernel
@@ -75,17 +76,9 @@ static void sort_batch(batch *work)
             work->groups[work->group_count++] = work->transfers[i]->group;
 }
 
-static cudaStream_t stream_for(const batch *work, const nccl_group *group)
+static bool goes_aside(const batch *work)
 {
-    return work->group_count > 1 && group->side_stream ? group->side_stream : work->op->stream;
-}
-
-static hocket_status follow(cudaStream_t stream, cudaStream_t earlier, cudaEvent_t event)
-{
-    if (stream == earlier)
-        return HOCKET_OK;
-    hocket_status status = CUDA(cudaEventRecord, event, earlier);
-    return status == HOCKET_OK ? CUDA(cudaStreamWaitEvent, stream, event, 0) : status;
+    return work->group_count > 1 || is_per_thread(work->op->stream);
 }
 
 static hocket_status call_transfers(const batch *work)
@@ -96,7 +89,7 @@ static hocket_status call_transfers(const batch *work)
     for (size_t i = 0; status == HOCKET_OK && i < work->op->count; i++) {
         const hocket_plugin_transfer *each = work->transfers[i];
         const nccl_group *group = each->group;
-        cudaStream_t stream = stream_for(work, group);
+        cudaStream_t stream = goes_aside(work) ? group->side_stream : work->op->stream;
         status = each->direction == HOCKET_SEND
                      ? NCCL(ncclSend, each->buffer, each->bytes, ncclUint8, each->peer, group->comm, stream)
                      : NCCL(ncclRecv, each->buffer, each->bytes, ncclUint8, each->peer, group->comm, stream);
@@ -107,21 +100,22 @@ static hocket_status call_transfers(const batch *work)
 static hocket_status post_batch(const batch *work, bool captured)
 {
     const hocket_plugin_op *op = work->op;
-    hocket_status status = begin_calls(work->groups, work->group_count);
-    for (size_t i = 0; status == HOCKET_OK && i < work->group_count; i++) {
-        nccl_group *group = work->groups[i];
-        if (captured)
-            group->was_captured = true;
-        status = follow(stream_for(work, group), op->stream, group->forked);
-    }
+    size_t aside = goes_aside(work) ? work->group_count : 0;
+    hocket_status status = HOCKET_OK;
+    for (size_t i = 0; captured && i < work->group_count; i++)
+        work->groups[i]->was_captured = true;
+    for (size_t i = 0; status == HOCKET_OK && i < aside; i++)
+        status = fork_from(work->groups[i], op->stream);
+    if (status != HOCKET_OK)
+        return status;
+    status = begin_launch(work->groups, work->group_count);
     if (status == HOCKET_OK)
         status = call_transfers(work);
-    if (status == HOCKET_OK)
-        status = settle_calls(work->groups, work->group_count, "ncclGroupEnd",
-                              (nccl_watch){op->context, op->check});
-    for (size_t i = 0; status == HOCKET_OK && i < work->group_count; i++)
-        status = follow(op->stream, stream_for(work, work->groups[i]), work->groups[i]->joined);
-    return end_calls(work->groups, work->group_count, status);
+    status = finish_calls(work->groups, work->group_count, "ncclGroupEnd", status,
+                          (nccl_watch){op->context, op->check});
+    for (size_t i = 0; status == HOCKET_OK && i < aside; i++)
+        status = join_to(work->groups[i], op->stream);
+    return status;
 }
 
 hocket_status post_transfers(const hocket_plugin_op *op, bool captured)

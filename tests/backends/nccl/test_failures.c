@@ -177,7 +177,7 @@ static void a_mismatch_in_a_capture_is_found(job_rank *me)
     job_meet();
 }
 
-/* A replay has no deadline of its own. A barrier behind it gives it one, and the failure ends it. */
+/* A replay has no deadline of its own. A call behind it gives it one, and the failure ends it. */
 static void a_failure_ends_a_replay(job_rank *me)
 {
     int32_t *buffer = begin(me);
@@ -188,7 +188,7 @@ static void a_failure_ends_a_replay(job_rank *me)
     if (me->rank == CULPRIT)
         raise(SIGKILL);
     CHECK_CUDA(cudaGraphLaunch, graph, rig_stream);
-    CHECK_STATUS(hocket_barrier(me->comm, NULL), HOCKET_ERR_PEER_LOST);
+    CHECK_STATUS(sum(me->comm, buffer, COUNT, on_stream(rig_stream)), HOCKET_ERR_PEER_LOST);
     check_outcome(me, HOCKET_ERR_PEER_LOST);
     CHECK_CUDA(cudaGraphExecDestroy, graph);
 }

@@ -110,6 +110,26 @@ static void a_batch_ends_in_any_order(job_rank *me)
     }
 }
 
+/* NCCL launches from a thread of its own, where this handle means another stream. */
+static void the_per_thread_stream_keeps_its_order(job_rank *me)
+{
+    hocket_opts opts = on_stream(cudaStreamPerThread);
+    int32_t *source = new_ints(COUNT, me->rank + 1), *buffer = new_ints(COUNT, -1),
+            *passed = new_ints(COUNT, -1);
+    check_sum(me->comm, opts.stream);
+    CHECK_OK(pass_on(me, buffer, passed, COUNT, opts));
+    close_gate(opts.stream);
+    CHECK_CUDA(cudaMemcpyAsync, buffer, source, COUNT * sizeof *buffer, cudaMemcpyDeviceToDevice,
+               opts.stream);
+    CHECK_OK(start_sum(me->comm, buffer, COUNT, &opts));
+    CHECK_OK(pass_on(me, buffer, passed, COUNT, opts));
+    job_meet();
+    job_sleep(0.05);
+    open_gate();
+    check_stream_ends(opts.stream);
+    check_ints(passed, COUNT, triangle(me->size));
+}
+
 static void the_first_reply_does_not_wait_on_the_host(job_rank *me)
 {
     int32_t *buffer = new_ints(COUNT, me->rank);
@@ -231,6 +251,7 @@ static const struct CMUnitTest TESTS[] = {
     GPU_TEST(a_split_of_all_ranks_splits_the_cached_groups, .size = 4, .settings = "HOCKET_LOG=info"),
     GPU_TEST(a_ring_of_large_sends_does_not_deadlock, .size = 3),
     GPU_TEST(a_batch_ends_in_any_order, .size = 3),
+    GPU_TEST(the_per_thread_stream_keeps_its_order, .size = 2),
     GPU_TEST(the_first_reply_does_not_wait_on_the_host, .size = 2),
     GPU_TEST(a_graph_replays_on_new_data, .size = 3, .variant = cudaStreamCaptureModeGlobal),
     GPU_TEST(a_graph_replays_on_new_data, .size = 2, .variant = cudaStreamCaptureModeThreadLocal),

@@ -195,6 +195,43 @@ static void an_abort_that_hangs_holds_up_no_call(job_rank *me)
     check_sum(me->comm, rig_stream);
 }
 
+/* The queue holds `variant` tasks, so that the caller is blocked at each step of a call in turn. */
+static void a_full_queue_behind_a_hung_kernel_meets_the_deadline(job_rank *me)
+{
+    char depth[16];
+    snprintf(depth, sizeof depth, "%d", me->variant);
+    setenv("STAND_IN_QUEUE_DEPTH", depth, 1);
+    hocket_opts opts = on_stream(new_stream());
+    int32_t *in = new_ints(COUNT, 1), *out = new_ints(COUNT, 1);
+    CHECK_OK(hocket_alltoall(me->comm, in, out, 10, HOCKET_I32, &opts));
+    check_sum(me->comm, opts.stream);
+    if (me->rank != CULPRIT) {
+        opts.timeout = 0.3;
+        hocket_status status = HOCKET_OK;
+        while (status == HOCKET_OK)
+            status = hocket_alltoall(me->comm, in, out, 10, HOCKET_I32, &opts);
+        CHECK_STATUS(status, HOCKET_ERR_TIMEOUT);
+        check_blame(HOCKET_ERR_TIMEOUT, CULPRIT);
+        check_stream_ends(opts.stream);
+    }
+    job_meet();
+}
+
+static void check_communicators_have_ended(void)
+{
+    CHECK_EQUAL(stand_in_calls("communicator ended"), 1);
+}
+
+static void an_exit_waits_for_the_teardown(job_rank *me)
+{
+    /* As the CUDA runtime's own handler does, this runs after the plug-in's. */
+    CHECK_EQUAL(atexit(check_communicators_have_ended), 0);
+    check_sum(me->comm, rig_stream);
+    setenv("STAND_IN_FAULT", "ncclCommDestroy:delay=200", 1);
+    CHECK_OK(hocket_destroy(me->comm));
+    exit(0);
+}
+
 static void two_ranks_on_one_gpu_get_nccls_reason(job_rank *me)
 {
     CHECK_CUDA(cudaSetDevice, 0);
@@ -265,6 +302,10 @@ static const struct CMUnitTest TESTS[] = {
     GPU_TEST(a_rank_that_dies_inside_nccl_is_named, .size = 3, .variant = ALLTOALL, .killed = 1 << CULPRIT),
     GPU_TEST(a_rank_that_dies_inside_nccl_is_named, .size = 3, .variant = SPLIT, .killed = 1 << CULPRIT),
     GPU_TEST(an_abort_that_hangs_holds_up_no_call, .size = 2),
+    GPU_TEST(a_full_queue_behind_a_hung_kernel_meets_the_deadline, .size = 2, .variant = 4),
+    GPU_TEST(a_full_queue_behind_a_hung_kernel_meets_the_deadline, .size = 2, .variant = 5),
+    GPU_TEST(a_full_queue_behind_a_hung_kernel_meets_the_deadline, .size = 2, .variant = 6),
+    GPU_TEST(an_exit_waits_for_the_teardown, .size = 1),
     GPU_TEST(two_ranks_on_one_gpu_get_nccls_reason, .size = 2),
     GPU_TEST(memory_of_another_device_is_caught, .size = 2),
     GPU_TEST(a_device_that_does_not_exist_is_named, .size = 2),

@@ -63,7 +63,8 @@ bool stand_in_export(const void *address, stand_in_handle *handle);
 void *stand_in_import(const stand_in_handle *handle, int device, bool detached);
 
 /* ---- Streams and events ----
- * A stream is a thread. STAND_IN_STREAM_DELAY_US makes it wait before each task. */
+ * A stream is a thread. STAND_IN_STREAM_DELAY_US makes it wait before each task. Once
+ * STAND_IN_QUEUE_DEPTH tasks (1,024) are waiting, adding another blocks, as on a device. */
 
 typedef struct stand_in_stream stand_in_stream;
 typedef struct stand_in_event stand_in_event;

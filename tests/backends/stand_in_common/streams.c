@@ -12,7 +12,7 @@ typedef struct queued {
 
 struct stand_in_stream {
     stand_in_stream *next;
-    int device, error, delay;
+    int device, error, delay, depth;
     bool is_default, destroyed;
     queued *first, **last;
     uint64_t added, finished;
@@ -70,6 +70,7 @@ static stand_in_stream *add_stream(int device, bool is_default)
     stand_in_stream *stream = stand_in_new(sizeof *stream);
     *stream = (stand_in_stream){.next = streams, .device = device, .is_default = is_default};
     stream->delay = stand_in_setting("STAND_IN_STREAM_DELAY_US", 0);
+    stream->depth = stand_in_setting("STAND_IN_QUEUE_DEPTH", 1024);
     stream->last = &stream->first;
     pthread_cond_init(&stream->has_work, NULL);
     streams = stream;
@@ -128,6 +129,8 @@ void stand_in_enqueue(stand_in_stream *stream, stand_in_task task)
     queued *added = stand_in_new(sizeof *added);
     added->task = task;
     pthread_mutex_lock(&lock);
+    while (stream->added - stream->finished >= (uint64_t)stream->depth)
+        pthread_cond_wait(&progress, &lock);
     *stream->last = added;
     stream->last = &added->next;
     stream->added++;

@@ -29,11 +29,33 @@ int stand_in_cuda_live_handles(void)
 
 bool is_default(cudaStream_t handle)
 {
-    return !handle || handle == cudaStreamLegacy; /* NOLINT(performance-no-int-to-ptr) */
+    return !handle || handle == cudaStreamLegacy;
+}
+
+static stand_in_stream *new_stream(bool takes_turns)
+{
+    stand_in_stream *stream = stand_in_stream_create(current_device());
+    if (takes_turns) {
+        blocking *added = stand_in_new(sizeof *added);
+        pthread_mutex_lock(&lock);
+        *added = (blocking){blocking_streams, stream};
+        blocking_streams = added;
+        pthread_mutex_unlock(&lock);
+    }
+    return stream;
+}
+
+static stand_in_stream *stream_of_thread(void)
+{
+    static _Thread_local stand_in_stream *streams[64];
+    stand_in_stream **own = &streams[current_device() % 64];
+    return *own ? *own : (*own = new_stream(true));
 }
 
 stand_in_stream *stream_of(cudaStream_t handle)
 {
+    if (handle == cudaStreamPerThread)
+        return stream_of_thread();
     if (is_default(handle))
         return stand_in_default_stream(current_device());
     int device = stand_in_stream_device(handle);
@@ -135,16 +157,8 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userD
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned int flags)
 {
     ENTER();
-    stand_in_stream *stream = stand_in_stream_create(current_device());
-    if (!(flags & cudaStreamNonBlocking)) {
-        blocking *added = stand_in_new(sizeof *added);
-        pthread_mutex_lock(&lock);
-        *added = (blocking){blocking_streams, stream};
-        blocking_streams = added;
-        pthread_mutex_unlock(&lock);
-    }
     live_handles++;
-    *pStream = (cudaStream_t)stream;
+    *pStream = (cudaStream_t)new_stream(!(flags & cudaStreamNonBlocking));
     return cudaSuccess;
 }
 

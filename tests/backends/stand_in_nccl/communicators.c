@@ -251,6 +251,10 @@ ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
     if (!comm)
         return ncclSuccess;
+    /* A thread that is blocked in a launch has no other way out. */
+    if (comm->is_launching)
+        for (comm->aborted = true; comm->in_use;)
+            stand_in_sleep(1000);
     ncclResult_t result = enter_comm(__func__, comm);
     if (result != ncclSuccess)
         return result;

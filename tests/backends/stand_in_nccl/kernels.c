@@ -157,7 +157,9 @@ static ncclResult_t launch_kernel(kernel *launched)
     if (error == cudaSuccess) {
         launched->turn = capture == cudaStreamCaptureStatusNone ? ++comm->launched : 0;
         comm->kernels++;
+        comm->is_launching = true;
         error = stand_in_cuda_launch(stream, (stand_in_task){run_kernel, drop_kernel, launched});
+        comm->is_launching = false;
     } else {
         free(launched);
     }

@@ -25,6 +25,7 @@ typedef struct job job;
 struct ncclComm {
     struct ncclComm *next;
     atomic_bool live, in_use, aborted;
+    atomic_bool is_launching;
     int rank, size, device;
     bool blocking;
     _Atomic ncclResult_t state;
