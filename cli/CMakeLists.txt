@@ -5,7 +5,7 @@ add_executable(hocket_cli
   main.c arguments.c json.c
   run/command.c run/launch.c run/supervisor.c run/ranks.c run/verdict.c run/descendants.c
   run/output.c run/merger.c run/placement.c
-  doctor/command.c doctor/facts.c doctor/machine.c doctor/network.c doctor/vendors.c doctor/apart.c
+  doctor/command.c doctor/facts.c doctor/machine.c doctor/network.c doctor/vendors.c doctor/apart.c doctor/backends.c
   doctor/topology.c doctor/paths.c doctor/self_test.c doctor/advice.c doctor/print_text.c doctor/print_json.c
   doctor/files.c
   status/command.c status/sources.c status/records.c status/groups.c status/tables.c status/grid.c

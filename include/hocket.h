@@ -321,7 +321,7 @@ hocket_status hocket_comm_status(hocket_comm *comm);
 /* Its text lasts until the visitor returns. It holds no secret and no password, but may hold any byte. */
 typedef struct hocket_fact {
     size_t struct_size;
-    const char *topic;   /* "cpu", "settings", "backends", ...; a later release may add topics and names */
+    const char *topic;   /* "cpu", "settings", "stores", ...; a later release may add topics and names */
     const char *name;    /* within the topic */
     const char *value;   /* NULL if there is none */
     const char *source;  /* "default", "environment", "launcher" or "store"; NULL where nobody chooses */
@@ -331,6 +331,9 @@ typedef struct hocket_fact {
 
 /* Calls `visit` with each fact, on this thread. It contacts nothing, and a bad setting does not fail it. */
 hocket_status hocket_survey(void (*visit)(void *context, const hocket_fact *fact), void *context);
+/* Whether a back end can run in this process, or else HOCKET_ERR_UNSUPPORTED and why not. It loads the
+ * vendor's library, and starts nothing. `description`, unless NULL, gets text that lasts. */
+hocket_status hocket_probe_backend(const char *name, const char **description);
 
 /* ---- Names and sizes. An unknown value gives NULL or 0. ---- */
 

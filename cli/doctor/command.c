@@ -59,6 +59,7 @@ static bool examine(doctor_report *report, const doctor_options *options)
     survey_limits(&report->facts);
     survey_network(&report->facts);
     survey_files(&report->facts, options->timeout);
+    survey_backends(&report->facts, options->timeout);
     survey_vendors(&report->facts, options->timeout);
     topology_read(&report->topology, options->ranks, options->timeout);
     for (size_t i = 0; options->self_test && i < sizeof transports / sizeof *transports; i++) {

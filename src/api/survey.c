@@ -97,11 +97,6 @@ static hocket_status check_settings(hk_settings *settings)
     hk_layout_destroy(&pair.layout);
     if (!status && *settings->interface)
         status = hk_network_addresses(settings->interface, false, &unused);
-    const hk_plugin *plugin;
-    if (!status && settings->backend > HK_BACKEND_NATIVE &&
-        hk_plugins_find(hk_backend_names[settings->backend], &plugin))
-        status = hk_failure_prefix("HOCKET_BACKEND is %s, which cannot run: ",
-                                   hk_backend_names[settings->backend]);
     return status ? status : check_store(settings);
 }
 
@@ -296,12 +291,6 @@ static hocket_status check_redis(hk_settings *scratch)
 
 static void tell_parts(survey *self)
 {
-    tell_part(self, "backends", "native", NULL);
-    for (int i = HK_BACKEND_NATIVE + 1; hk_backend_names[i]; i++) {
-        const hk_plugin *plugin;
-        tell_part(self, "backends", hk_backend_names[i],
-                  problem_of(self, hk_plugins_find(hk_backend_names[i], &plugin)));
-    }
     tell_part(self, "stores", "tcp", NULL);
     tell_part(self, "stores", "file", NULL);
     tell_part(self, "stores", "redis", problem_of(self, check_redis(&self->trial)));
@@ -336,4 +325,19 @@ hocket_status hocket_survey(void (*visit)(void *context, const hocket_fact *fact
     explicit_bzero(self, sizeof *self);
     free(self);
     return HOCKET_OK;
+}
+
+hocket_status hocket_probe_backend(const char *name, const char **description)
+{
+    int backend = HK_BACKEND_NATIVE;
+    while (name && hk_backend_names[backend] && !hk_is_word(name, hk_backend_names[backend]))
+        backend++;
+    if (!name || !hk_backend_names[backend])
+        return hk_refuse("hocket_probe_backend: name accepts native, ucc, mpi, nccl or hccl");
+    const hk_plugin *plugin = NULL;
+    hocket_status status =
+        backend == HK_BACKEND_NATIVE ? HOCKET_OK : hk_plugins_find(hk_backend_names[backend], &plugin);
+    if (description)
+        *description = status ? NULL : plugin ? plugin->description : "shared memory and TCP";
+    return status;
 }
