@@ -135,8 +135,9 @@ static hocket_status split(const hocket_plugin_site *site, nccl_group *part)
         return status;
     status = begin_calls(&parent, 1);
     if (status == HOCKET_OK) {
-        uint64_t origin[] = {++parent->splits, (uint64_t)site->color};
-        part->order = mix(parent->order, origin, sizeof origin);
+        parent->splits++;
+        part->order = mix(parent->order, &parent->splits, sizeof parent->splits);
+        part->order = mix(part->order, &site->color, sizeof site->color);
         part->reduces_fp8 = parent->reduces_fp8;
         ncclConfig_t config = non_blocking_config();
         int color = site->color < 0 ? NCCL_SPLIT_NOCOLOR : site->color;

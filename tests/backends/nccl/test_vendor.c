@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { CULPRIT = 1 };
 
@@ -193,6 +194,8 @@ static void an_abort_that_hangs_holds_up_no_call(job_rank *me)
     job_restart(me, NULL);
     CHECK(job_now() - start < PROMPT_SECONDS);
     check_sum(me->comm, rig_stream);
+    job_meet();
+    _exit(0); /* an exit would wait its 5 s for the abort */
 }
 
 /* The queue holds `variant` tasks, so that the caller is blocked at each step of a call in turn. */
