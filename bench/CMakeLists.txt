@@ -13,3 +13,9 @@ target_link_options(startup_traffic PRIVATE LINKER:--wrap=connect,--wrap=accept4
 # Loads two builds of the library itself.
 add_executable(versus EXCLUDE_FROM_ALL versus.c)
 target_link_libraries(versus PRIVATE ${CMAKE_DL_LIBS})
+
+if(TARGET plugin_cuda AND TARGET plugin_nccl)
+  add_executable(gpu_race gpu_race.c)
+  target_link_libraries(gpu_race PRIVATE hocket cuda_runtime_table)
+  add_dependencies(gpu_race plugin_cuda plugin_nccl)
+endif()
