@@ -194,6 +194,7 @@ def init(
     transport: str | None = None,
     algorithm: str | None = None,
     custom_allreduce: str | None = None,
+    p2p_check: str | None = None,
 ) -> Communicator:
     """Joins a job. What is not given comes from the HOCKET_* settings, and then from the launcher."""
     return Communicator._init(
@@ -210,4 +211,5 @@ def init(
         transport=transport,
         algorithm=algorithm,
         custom_allreduce=custom_allreduce,
+        p2p_check=p2p_check,
     )

@@ -20,6 +20,7 @@ class _Choices(TypedDict, total=False):
     transport: str | None
     algorithm: str | None
     custom_allreduce: str | None
+    p2p_check: str | None
 
 ANY_SOURCE: int
 DLPACK_VERSION: int

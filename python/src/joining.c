@@ -26,13 +26,14 @@ static int is_interrupted(void *unused)
 
 /* The keywords that all three calls share. */
 typedef struct choices {
-    PyObject *timeout, *backend, *transport, *algorithm, *custom_allreduce;
+    PyObject *timeout, *backend, *transport, *algorithm, *custom_allreduce, *p2p_check;
 } choices;
 
-#define CHOICE_NAMES "timeout", "backend", "transport", "algorithm", "custom_allreduce", NULL
-#define CHOICE_FORMAT "OOOOO"
-#define CHOICE_PLACES(given) \
-    &(given).timeout, &(given).backend, &(given).transport, &(given).algorithm, &(given).custom_allreduce
+#define CHOICE_NAMES "timeout", "backend", "transport", "algorithm", "custom_allreduce", "p2p_check", NULL
+#define CHOICE_FORMAT "OOOOOO"
+#define CHOICE_PLACES(given)                                                                               \
+    &(given).timeout, &(given).backend, &(given).transport, &(given).algorithm, &(given).custom_allreduce, \
+        &(given).p2p_check
 
 static bool read_choices(const choices *given, hocket_config *config)
 {
@@ -42,7 +43,8 @@ static bool read_choices(const choices *given, hocket_config *config)
            read_text("backend", given->backend, &config->backend) &&
            read_text("transport", given->transport, &config->transport) &&
            read_text("algorithm", given->algorithm, &config->algorithm) &&
-           read_text("custom_allreduce", given->custom_allreduce, &config->custom_allreduce);
+           read_text("custom_allreduce", given->custom_allreduce, &config->custom_allreduce) &&
+           read_text("p2p_check", given->p2p_check, &config->p2p_check);
 }
 
 /* The library would take -1 for "not given". */
