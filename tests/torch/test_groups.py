@@ -41,6 +41,18 @@ def test_subgroups(job, world, part):
     job.run(body, backend=world)
 
 
+def test_pg_options_choose_the_allreduce(job):
+    def body(rank):
+        group = dist.new_group(pg_options={"custom_allreduce": "off", "p2p_check": "on"})
+        assert total(rank + 1, group) == 3
+        assert "HOCKET_CUSTOM_ALLREDUCE is off" in hocket.torch.communicator(group).describe()
+        for name in ("p2p_check", "colour"):
+            with pytest.raises(hocket.ArgumentError, match=name):
+                dist.new_group(pg_options={name: "maybe"})
+
+    job.run(body, 2)
+
+
 def test_one_rank(job):
     assert job.run(lambda rank: total(5), 1) == [5]
 

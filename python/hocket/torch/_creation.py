@@ -35,6 +35,16 @@ def _timeout(options: Any, variables: Mapping[str, Any]) -> float | None:
     return float(options.timeout.total_seconds())
 
 
+def _choices(pg_options: object) -> Mapping[str, Any]:
+    """Options of another type are meant for a back end that shares the group."""
+    if not isinstance(pg_options, Mapping):
+        return {}
+    for name in pg_options:
+        if name not in ("custom_allreduce", "p2p_check"):
+            raise hocket.ArgumentError(f"pg_options has {name!r}; it accepts custom_allreduce and p2p_check")
+    return pg_options
+
+
 def create(options: Any, backend_options: object) -> Any:
     variables = _creators_variables()
     config = variables.get("backend_config")
@@ -46,7 +56,8 @@ def create(options: Any, backend_options: object) -> Any:
             'share a group: make it one of its own with new_group(backend="hocket")'
         )
     members = list(options.global_ranks_in_group)
-    comm = meet(options.store, options.group_rank, options.group_size, _timeout(options, variables), members)
+    timeout, choices = _timeout(options, variables), _choices(backend_options)
+    comm = meet(options.store, options.group_rank, options.group_size, timeout, members, **choices)
     calls = Calls(comm, members)
     store = variables.get("prefix_store", options.store)
     devices = [torch.device(name) for name in by_device or ["cpu"]]

@@ -1,6 +1,7 @@
 """Ranks meet through the store that PyTorch hands over."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch._C import _distributed_c10d as c10d
 
@@ -35,10 +36,10 @@ def add_global_ranks(error: hocket.Error, members: Sequence[int]) -> None:
 
 
 def meet(
-    store: c10d.Store, rank: int, size: int, timeout: float | None, members: Sequence[int]
+    store: c10d.Store, rank: int, size: int, timeout: float | None, members: Sequence[int], **choices: Any
 ) -> hocket.Communicator:
     try:
-        return hocket.init(rank, size, store=_Store(store), timeout=timeout)
+        return hocket.init(rank, size, store=_Store(store), timeout=timeout, **choices)
     except hocket.Error as error:
         add_global_ranks(error, members)
         raise
