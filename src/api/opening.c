@@ -41,20 +41,14 @@ hocket_status hk_opening_allgather(hk_opening *self, const char *label, const vo
     return hk_exchange_records(&request, own, all, bytes);
 }
 
-static hocket_status allgather(void *context, const void *own, void *all, size_t bytes)
+/* Comes before each exchange and at the end, so that a rank which has run out of time meets the others
+ * wherever they are waiting for it. */
+static hocket_status meet(hk_opening *self, bool late)
 {
-    hk_opening *self = context;
-    char label[HOCKET_MAX_LABEL + 1];
-    snprintf(label, sizeof label, "%zu bytes for %s", bytes, self->plugin->backend);
-    return hk_opening_allgather(self, label, own, all, bytes);
-}
-
-/* Returns once every rank has ended its `open`, and says whether any ran out of time. */
-static hocket_status meet_at_end(hk_opening *self, bool late)
-{
-    size_t count = self->peer < 0 ? (size_t)self->comm->size : 2;
+    hocket_comm *comm = self->comm;
+    size_t count = self->peer < 0 ? (size_t)comm->size : 2;
     char label[HOCKET_MAX_LABEL + 1], own = (char)late, *all = malloc(count);
-    snprintf(label, sizeof label, "the end of %s's start-up", self->plugin->backend);
+    snprintf(label, sizeof label, "the start-up of %s", self->plugin->backend);
     hocket_status status =
         all ? hk_opening_allgather(self, label, &own, all, 1) : hk_fail_errno("cannot allocate memory");
     if (!status && memchr(all, true, count))
@@ -62,6 +56,15 @@ static hocket_status meet_at_end(hk_opening *self, bool late)
             hk_fail(HOCKET_ERR_TIMEOUT, "it has not come up by the deadline, although all ranks are running");
     free(all);
     return status;
+}
+
+static hocket_status allgather(void *context, const void *own, void *all, size_t bytes)
+{
+    hk_opening *self = context;
+    char label[HOCKET_MAX_LABEL + 1];
+    snprintf(label, sizeof label, "%zu bytes for %s", bytes, self->plugin->backend);
+    hocket_status status = meet(self, false);
+    return status ? status : hk_opening_allgather(self, label, own, all, bytes);
 }
 
 hocket_status hk_poll_status(hocket_comm *comm, hk_time *hook_asked)
@@ -102,7 +105,7 @@ static hocket_status check(void *context)
         return hk_fail(HOCKET_ERR_TIMEOUT, "it has not split its communicator by the deadline");
     /* The others are as late. Meeting them is how a rank that is frozen comes to be named. */
     self->timeout = hk_earlier(self->timeout, 2 * HK_SECOND);
-    return meet_at_end(self, true);
+    return meet(self, true);
 }
 
 typedef struct blocking_call {
@@ -181,7 +184,7 @@ hocket_status hk_open(hk_opening *self, hk_group *group)
     site->host_of = NULL;
     if (status == HOCKET_ERR_UNSUPPORTED && self->optional)
         return status;
-    if (!status && joins && (status = meet_at_end(self, false))) {
+    if (!status && joins && (status = meet(self, false))) {
         hk_failure cause = *hk_last_failure();
         self->plugin->table.abort(handle);
         self->plugin->table.close(handle);

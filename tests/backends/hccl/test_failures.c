@@ -224,6 +224,7 @@ static const struct CMUnitTest TESTS[] = {
     NPU_TEST(work_that_fails_on_the_stream_is_reported, .size = RANKS,
              .settings = "STAND_IN_FAULT=HcclAllReduce:rank=1:async=21"),
     NPU_TEST(two_ranks_on_one_npu_get_the_vendors_refusal, .size = 2),
+    NPU_TEST(a_stuck_vendor_meets_the_deadline, .size = 2, .settings = "STAND_IN_FAULT=HcclGetRootInfo:hang"),
     NPU_TEST(a_stuck_vendor_meets_the_deadline, .size = 2,
              .settings = "STAND_IN_FAULT=HcclCommInitRootInfo:rank=1:hang"),
     NPU_TEST(a_stuck_vendor_meets_the_deadline, .size = 2,
