@@ -49,6 +49,43 @@ def test_each_call_passes_its_device_and_the_current_stream(calls, stream):
         )
 
 
+def allreduce_bools(calls, op):
+    options = dist.AllreduceOptions()
+    options.reduceOp = getattr(dist.ReduceOp, op)
+    calls.allreduce([torch.ones(2, dtype=torch.bool).as_subclass(OnDevice)], options)
+
+
+@pytest.mark.parametrize(
+    ("op", "on_bytes"),
+    [("SUM", "MAX"), ("MAX", "MAX"), ("BOR", "MAX"), ("PRODUCT", "MIN"), ("MIN", "MIN"), ("BAND", "MIN")],
+)
+def test_bools_are_reduced_as_bytes(calls, stream, monkeypatch, op, on_bytes):
+    monkeypatch.setattr("hocket.torch._buffers.from_address", lambda _, count, code, *__, **___: code)
+    allreduce_bools(calls, op)
+    calls.comm.iallreduce.assert_called_once_with(
+        hocket.DType.U8, None, hocket.Op[on_bytes], timeout=None, stream=64, label="torch.bool"
+    )
+
+
+@pytest.mark.parametrize("op", ["AVG", "BXOR"])
+def test_other_reductions_of_bools_are_refused(calls, stream, op):
+    with pytest.raises(hocket.ArgumentError, match=f"{op} is not supported for bools"):
+        allreduce_bools(calls, op)
+    calls.comm.refuse.assert_called_once()
+
+
+def test_the_streams_handle_is_read_after_staging(calls, stream, monkeypatch):
+    """That is when torch_npu submits the copy."""
+
+    def stage(tensor):
+        stream.cuda_stream = 128
+        return tensor.contiguous()
+
+    monkeypatch.setattr("hocket.torch._buffers._packed_copy", stage)
+    calls.send([on_device(2, 2).t()], 1, 0)
+    calls.comm.isend.assert_called_once_with(PLACE, 1, 0, timeout=None, stream=128)
+
+
 def test_transfers_use_tag_0(calls, stream):
     calls.send([on_device(2)], 1, 7)
     calls.recv([on_device(2)], 1, 7)

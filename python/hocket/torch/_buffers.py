@@ -32,6 +32,8 @@ _NAMES = {
 CODES: dict[torch.dtype, int] = {getattr(torch, name): int(code) for name, code in _NAMES.items()}
 # Any other type can still be moved, as unsigned integers of its size.
 _CARRIERS = {1: DType.U8, 2: DType.U16, 4: DType.U32, 8: DType.U64}
+# No vendor reduces bools, so they go as the type of byte for which it has MIN and MAX.
+_DEVICE_BOOLS = {"cuda": DType.U8, "npu": DType.I8}
 
 
 class Refusal(Exception):
@@ -87,7 +89,9 @@ class Buffers:
         if self.device.type in ("cuda", "npu"):
             self._place = {"memory": self.device.type, "device": self.device.index}
             self._stream = getattr(torch, self.device.type).current_stream(self.device)
-            self.options["stream"] = getattr(self._stream, f"{self.device.type}_stream")
+            if self.dtype is torch.bool:
+                self._code = _DEVICE_BOOLS[self.device.type]
+                self.options["label"] = str(self.dtype)
         else:
             raise Refusal(f"tensors on the device {self.device} are not supported")
 
@@ -102,6 +106,9 @@ class Buffers:
             raise Refusal(f"a {type(tensor).__name__} has no memory of its own; pass a plain tensor")
 
     def _span(self, tensor: Tensor) -> Span:
+        if self._place:
+            # After any staging: torch_npu queues work on the host, and submits it when the handle is read.
+            self.options["stream"] = getattr(self._stream, f"{self.device.type}_stream")
         return from_address(tensor.data_ptr(), tensor.numel(), self._code, owner_of(tensor), **self._place)
 
     def _spread(self, tensors: Sequence[Tensor], counts: list[int]) -> tuple[Span, list[int]] | None:

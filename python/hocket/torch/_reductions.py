@@ -23,6 +23,11 @@ _OPS: dict[Any, Op] = {
 }
 # A ReduceOp hashes to its number, and that is the quickest way to read it.
 OPS_BY_HASH = {hash(ReduceOp(theirs)): int(ours) for theirs, ours in _OPS.items()}
+# On a device, bools go as bytes of 0 and 1.
+_DEVICE_BOOL_OPS: dict[int, Op] = {
+    **dict.fromkeys((Op.SUM, Op.MAX, Op.BOR), Op.MAX),
+    **dict.fromkeys((Op.PROD, Op.MIN, Op.BAND), Op.MIN),
+}
 
 
 def reduction(options: Any, tensor: Tensor) -> tuple[int, Any]:
@@ -32,7 +37,11 @@ def reduction(options: Any, tensor: Tensor) -> tuple[int, Any]:
     theirs = options.reduceOp
     ours = OPS_BY_HASH.get(hash(theirs))
     if ours is not None:
-        return ours, None
+        if tensor.dtype is not torch.bool or tensor.is_cpu:
+            return ours, None
+        if ours not in _DEVICE_BOOL_OPS:
+            raise Refusal(f"the reduction {theirs.op.name} is not supported for bools on a device")
+        return _DEVICE_BOOL_OPS[ours], None
     if theirs != ReduceOp.PREMUL_SUM:
         raise Refusal(f"the reduction {theirs.op.name} is not supported")
     if not tensor.is_floating_point():
