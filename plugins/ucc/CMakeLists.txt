@@ -11,7 +11,7 @@ find_path(ucc_headers ucc/api/ucc.h PATH_SUFFIXES include ${where})
 find_library(ucc_library ucc PATH_SUFFIXES lib lib64 ${where})
 
 if(ucc_headers AND ucc_library)
-  add_host_vendor_plugin(ucc ${ucc_headers} ${ucc_library} context.c library.c ops.c plugin.c)
+  add_host_vendor_plugin(ucc ${ucc_headers} ${ucc_library} context.c library.c log.c ops.c plugin.c)
 elseif(HOCKET_UCC_PREFIX)
   message(FATAL_ERROR "HOCKET_UCC_PREFIX is ${HOCKET_UCC_PREFIX}, which lacks include/ucc/api/ucc.h or lib/libucc.so")
 else()

@@ -38,11 +38,7 @@ static hocket_status start_library(void)
     hocket_status status = CALL(ucc_lib_config_read, NULL, NULL, &config);
     if (status)
         return status;
-    /* It would print an error for each peer that has closed its connection first, which is no fault. */
-    bool set_level = !getenv("UCC_LOG_LEVEL") && suggest("UCC_TL_UCP_LOG_LEVEL", "fatal");
     status = CALL(ucc_init_version, UCC_API_MAJOR, UCC_API_MINOR, &params, config, &library);
-    if (set_level)
-        unsetenv("UCC_TL_UCP_LOG_LEVEL");
     ucc.ucc_lib_config_release(config);
     owner = getpid();
     if (!status && atexit(stop_progress) != 0)
@@ -107,14 +103,19 @@ hocket_status make_context(bool one_host, shared_context **context)
     return status;
 }
 
+void note_failures(shared_context *context, ucc_status_t result, unsigned logged_before)
+{
+    if (result >= UCC_OK && logged_failures() == logged_before)
+        return;
+    context->last_error = result < UCC_OK ? result : UCC_ERR_NO_MESSAGE;
+    context->error_count++;
+    context->spoiled = true;
+}
+
 void progress_context(shared_context *context)
 {
-    ucc_status_t result = exiting ? UCC_OK : ucc.ucc_context_progress(context->handle);
-    if (result < UCC_OK) {
-        context->last_error = result;
-        context->error_count++;
-        context->spoiled = true;
-    }
+    unsigned logged = logged_failures();
+    note_failures(context, exiting ? UCC_OK : ucc.ucc_context_progress(context->handle), logged);
 }
 
 typedef struct farewell {

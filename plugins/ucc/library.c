@@ -21,8 +21,10 @@ static hocket_status fill_table(void)
         return hocket->fail(HOCKET_ERR_UNSUPPORTED, "this UCC lacks " #name);
     UCC_FUNCTIONS(X)
 #undef X
-    ucc = table;
-    return HOCKET_OK;
+    hocket_status status = watch_log(library);
+    if (!status)
+        ucc = table;
+    return status;
 }
 
 hocket_status load_ucc(char *description, size_t capacity)

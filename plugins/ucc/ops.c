@@ -221,8 +221,10 @@ hocket_status post_op(void *group, const hocket_plugin_op *op, void **posted)
     pthread_mutex_lock(&ucc_lock);
     self->tickets++;
     ticket->errors_before = self->context->error_count;
+    unsigned logged = logged_failures();
     while (!status && ticket->posted < requests)
         status = start(self, op, ticket);
+    note_failures(self->context, UCC_OK, logged);
     status = settle(self, ticket, status, &done);
     pthread_mutex_unlock(&ucc_lock);
     if (!status && numbers)

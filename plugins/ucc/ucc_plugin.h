@@ -43,6 +43,12 @@ hocket_status outcome(const char *function, ucc_status_t result);
 
 #define CALL(function, ...) outcome(#function, ucc.function(__VA_ARGS__))
 
+/* ---- log.c ---- */
+
+hocket_status watch_log(void *library);
+/* How many failures UCC has logged on this thread. */
+unsigned logged_failures(void);
+
 /* ---- context.c. All need ucc_lock. ---- */
 
 typedef struct shared_context {
@@ -59,6 +65,8 @@ typedef struct shared_context {
 hocket_status make_context(bool one_host, shared_context **context);
 /* Lets go of the lock while it waits. */
 void release_context(shared_context *context);
+/* After a call that may have moved tasks on, with the count from before it. */
+void note_failures(shared_context *context, ucc_status_t result, unsigned logged_before);
 void progress_context(shared_context *context);
 
 /* ---- ops.c ---- */

@@ -1,6 +1,7 @@
 /* Scenes in which rank 2 does wrong, and every other rank must say so. */
 #include "rank.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -112,6 +113,57 @@ static void is_slow_inside(void)
     REQUIRE(rank != CULPRIT || now() - start >= 1);
 }
 
+/* The kernel refuses to send from such a page, and raises no signal. The rank must not take its call for
+ * done. */
+static void cannot_send(void)
+{
+    hocket_comm *comm = copy_of_world();
+    int last = hocket_size(comm) - 1;
+    hocket_status status = sum(comm, rank == last ? booby_trapped_input(0) : in, COUNT, LONG_TIMEOUT);
+    printf("on rank %d: %s\n", rank, hocket_last_error());
+    REQUIRE(status == HOCKET_ERR_BACKEND);
+}
+
+static void *cut_own_host_off(void *unused)
+{
+    usleep(100000);
+    REQUIRE(system("nft 'add table inet cut; add chain inet cut in { type filter hook input priority 0; "
+                   "policy drop; }; "
+                   "add chain inet cut out { type filter hook output priority 0; policy drop; }'") == 0);
+    return unused;
+}
+
+/* The last rank has one of the test's hosts to itself. The calls are large, so the cut falls within the
+ * vendor's part. */
+static void is_cut_off(void)
+{
+    static float buffer[1 << 20];
+    hocket_comm *comm = copy_of_world();
+    int last = hocket_size(comm) - 1;
+    char host[16] = "";
+    REQUIRE(gethostname(host, sizeof host - 1) == 0 && (rank != last || strcmp(host, "node03") == 0));
+    hocket_opts opts = HOCKET_OPTS_INIT;
+    opts.timeout = 4 * SHORT_TIMEOUT;
+    MUST(hocket_barrier(world, NULL));
+    bool cuts = rank == last;
+    pthread_t cutter;
+    REQUIRE(!cuts || pthread_create(&cutter, NULL, cut_own_host_off, NULL) == 0);
+    hocket_status status = HOCKET_OK;
+    for (int round = 0; round < 10000 && !status; round++)
+        status = hocket_allreduce(comm, buffer, buffer, sizeof buffer / sizeof *buffer, HOCKET_F32,
+                                  HOCKET_SUM, &opts);
+    hocket_failure failure = {.struct_size = sizeof failure};
+    MUST(hocket_last_failure(&failure));
+    printf("on rank %d: %s\n", rank, hocket_last_error());
+    REQUIRE(status == HOCKET_ERR_TIMEOUT && strstr(hocket_last_error(), "is cut off: the link to it at"));
+    REQUIRE(cuts || failure.rank == last);
+    if (cuts) {
+        sleep(1); /* past the others' deadlines */
+        REQUIRE(pthread_join(cutter, NULL) == 0 && system("nft delete table inet cut") == 0);
+    }
+    part_with(comm);
+}
+
 static void freeze(bool inside)
 {
     hocket_comm *comm = copy_of_world();
@@ -208,6 +260,8 @@ const scene fault_scenes[] = {{"skips", skips},
                               {"is_slow_inside", is_slow_inside},
                               {"freezes", freezes},
                               {"freezes_inside", freezes_inside},
+                              {"cannot_send", cannot_send},
+                              {"is_cut_off", is_cut_off},
                               {"dies", dies},
                               {"dies_inside", dies_inside},
                               {"dies_amid_large_calls", dies_amid_large_calls},

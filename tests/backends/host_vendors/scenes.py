@@ -59,6 +59,10 @@ class Scenes:
     def test_faults_that_all_outlive(self):
         self.play(3, "differs", "skips", "takes_the_opposite_order", "freezes_inside")
 
+    @slow
+    def test_a_host_is_cut_off(self):
+        self.play(4, "is_cut_off", spread=True, HOCKET_TIMEOUT="60", UCX_TLS="tcp,self")
+
     def test_a_death_inside_the_vendor_and_a_shrink(self):
         self.assert_survivors_finish("dies_inside", "shrink")
 
