@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -106,10 +107,23 @@ void second_victim_awaits_fate(void)
         job_sleep(0.01);
 }
 
+static bool is_stopped(pid_t pid)
+{
+    char path[32], state = 0;
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "r");
+    bool stopped = file && fscanf(file, "%*d (%*[^)]) %c", &state) == 1 && state == 'T';
+    if (file)
+        fclose(file);
+    return stopped;
+}
+
 /* Called again and again, since a timer may be yet to stop the rank. */
 static void release(int rank)
 {
-    kill(job_pid(rank), the->plot.wakes ? SIGCONT : SIGKILL);
+    /* A needless SIGCONT could cancel the stop that a leak checker waits for at exit. */
+    if (!the->plot.wakes || is_stopped(job_pid(rank)))
+        kill(job_pid(rank), the->plot.wakes ? SIGCONT : SIGKILL);
 }
 
 static bool all_others_have_recovered(void)
