@@ -3,6 +3,8 @@ BUILD ?= build
 PEERS ?= $(BUILD)/peers
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
+# With this hook, gcc 12's leak checker can crash on the thread-local storage of a plug-in.
+export ASAN_OPTIONS ?= intercept_tls_get_addr=0
 
 .PHONY: all deps demo tests test test-gpu race clean
 
