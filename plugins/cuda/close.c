@@ -137,8 +137,11 @@ void group_close(void *group)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     /* A graph may be replayed at any time, so all that its kernels touch stays until the process ends. */
-    if (((kernel_group *)group)->may_run_unseen)
+    static _Atomic(kernel_group *) last_kept;
+    if (((kernel_group *)group)->may_run_unseen) {
+        ((kernel_group *)group)->kept_before = atomic_exchange(&last_kept, group);
         return;
+    }
     pthread_once(&once, guard_exit);
     /* Unmapping waits for the whole device, so it gets a thread. */
     sigset_t all, before;

@@ -55,6 +55,7 @@ typedef struct kernel_group {
     CUfunction kernel;
     cudaStream_t own_stream; /* for start-up and the end, which must not wait for the caller's work */
     bool may_run_unseen;     /* a kernel has no ticket, as in a graph */
+    struct kernel_group *kept_before; /* once closed, so that no leak checker takes it for lost */
 
     pthread_mutex_t lock; /* of the two lists */
     kernel_ticket *tickets, *spare_tickets;
