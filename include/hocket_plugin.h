@@ -168,7 +168,7 @@ typedef struct hocket_plugin {
 
     /* Optional, and only on the host. */
     /* A vendor may finish an op while bytes for a peer are still in its queue, so this is called every 40 ms
-     * or so until `abort` or `close`. In a thread-bound group that is only while its thread waits. */
+     * or so while a request is unfinished. In a thread-bound group that is only while its thread waits. */
     void (*progress)(void *group);
     /* Before the ranks have met, if they are to meet through their launcher, so that the vendor gets to that
      * first. Of the site, only rank, size, timeout and `check` are set. */

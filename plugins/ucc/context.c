@@ -41,6 +41,8 @@ static hocket_status start_library(void)
     status = CALL(ucc_init_version, UCC_API_MAJOR, UCC_API_MINOR, &params, config, &library);
     ucc.ucc_lib_config_release(config);
     owner = getpid();
+    if (!status)
+        listen_to_log();
     if (!status && atexit(stop_progress) != 0)
         return hocket->fail(HOCKET_ERR_SYSTEM, "cannot add an exit handler");
     return status;

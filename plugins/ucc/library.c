@@ -21,7 +21,7 @@ static hocket_status fill_table(void)
         return hocket->fail(HOCKET_ERR_UNSUPPORTED, "this UCC lacks " #name);
     UCC_FUNCTIONS(X)
 #undef X
-    hocket_status status = watch_log(library);
+    hocket_status status = find_log(library);
     if (!status)
         ucc = table;
     return status;

@@ -21,6 +21,7 @@ typedef int log_handler(const char *file, unsigned line, const char *function, i
 
 static _Thread_local unsigned failures;
 static bool quiet;
+static void (*push)(log_handler *handler);
 
 static int hear(const char *file, unsigned line, const char *function, int level, const component *from,
                 const char *format, va_list arguments)
@@ -33,7 +34,7 @@ static int hear(const char *file, unsigned line, const char *function, int level
     return quiet && from && strcmp(from->name, "TL_UCP") == 0 ? STOP : CONTINUE;
 }
 
-hocket_status watch_log(void *library)
+hocket_status find_log(void *library)
 {
     static const char *const variables[] = {"UCC_LOG_LEVEL", "UCC_TL_UCP_LOG_LEVEL"};
     quiet = true;
@@ -47,12 +48,15 @@ hocket_status watch_log(void *library)
     }
     /* Older releases log through UCX. */
     void *found = dlsym(library, "ucc_log_push_handler");
-    void (*push)(log_handler *) =
-        (void (*)(log_handler *))(found ? found : dlsym(library, "ucs_log_push_handler"));
+    push = (void (*)(log_handler *))(found ? found : dlsym(library, "ucs_log_push_handler"));
     if (!push)
         return hocket->fail(HOCKET_ERR_UNSUPPORTED, "this UCC lacks ucc_log_push_handler");
-    push(hear);
     return HOCKET_OK;
+}
+
+void listen_to_log(void)
+{
+    push(hear);
 }
 
 unsigned logged_failures(void)

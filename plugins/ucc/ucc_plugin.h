@@ -45,7 +45,9 @@ hocket_status outcome(const char *function, ucc_status_t result);
 
 /* ---- log.c ---- */
 
-hocket_status watch_log(void *library);
+hocket_status find_log(void *library);
+/* Once UCC has started, since the last handler added is asked first. */
+void listen_to_log(void);
 /* How many failures UCC has logged on this thread. */
 unsigned logged_failures(void);
 

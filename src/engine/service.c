@@ -164,7 +164,8 @@ static hk_time serve(hk_service *service, hocket_comm *comm)
     } else if (comm->spread) {
         hk_comm_status(comm); /* passes a notice on */
     }
-    if (!comm->vendor.thread_bound && hk_vendor_stir(comm))
+    /* With no request unfinished, the program may be ending the vendor's library. */
+    if (!hk_list_empty(&comm->pending) && !comm->vendor.thread_bound && hk_vendor_stir(comm))
         next = hk_earlier(next, (hk_now() / HK_TICK + 1) * HK_TICK);
     hk_request_run_callbacks(comm);
     if (more || (!hk_list_empty(&comm->callbacks) && !comm->in_callback))

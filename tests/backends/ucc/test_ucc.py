@@ -44,7 +44,9 @@ class Ucc(Scenes, LauncherTest):
 
     def test_a_failure_that_ucc_only_logs(self):
         self.play(4, "cannot_send", spread=True)
-        self.assert_fails("UNSUPPORTED: .*UCC_LOG_LEVEL is fatal", self.launch(1, RANK, UCC_LOG_LEVEL="fatal"))
+        self.assert_fails(
+            "UNSUPPORTED: .*UCC_LOG_LEVEL is fatal", self.launch(1, RANK, UCC_LOG_LEVEL="fatal")
+        )
 
     def test_one_host_listens_nowhere(self):
         job = self.launch(2, RANK, "no_signal_handlers", "announce_and_linger")
