@@ -13,7 +13,10 @@ static int column_count;
 static hk_job_way way_of(const hk_plugin *plugin, hk_kind kind, hocket_dtype dtype, hocket_op op)
 {
     enum { COUNT = 1024 };
-    hk_call call = {.kind = (uint8_t)kind, .dtype = (uint8_t)dtype, .op = (uint8_t)op, .count = COUNT,
+    hk_call call = {.kind = (uint8_t)kind,
+                    .dtype = (uint8_t)dtype,
+                    .op = (uint8_t)op,
+                    .count = COUNT,
                     .bytes = COUNT * hocket_dtype_size(dtype)};
     return hk_job_choose((hk_group){plugin, NULL}, &call);
 }
@@ -30,14 +33,18 @@ static const char *cell(const hk_plugin *plugin, hk_kind kind)
         return kind == HK_ALLREDUCE && way == HK_WAY_DIRECT ? "direct" : "";
     if (kind == HK_ALLTOALLV)
         return "direct";
-    return way == HK_WAY_NONE ? "refused" : way == HK_WAY_CHECK_ONLY ? "check" : way == HK_WAY_DIRECT ? "direct" : "built";
+    return way == HK_WAY_NONE         ? "refused"
+           : way == HK_WAY_CHECK_ONLY ? "check"
+           : way == HK_WAY_DIRECT     ? "direct"
+                                      : "built";
 }
 
 static void print_head(const char *first, bool with_native)
 {
     printf("| %s |%s", first, with_native ? " native (host) |" : "");
     for (const hk_plugin *plugin = columns; plugin < columns + column_count; plugin++)
-        printf(" %s (%s) |", is_custom(plugin) ? "custom allreduce" : plugin->backend, hk_memory_names[plugin->table.memory]);
+        printf(" %s (%s) |", is_custom(plugin) ? "custom allreduce" : plugin->backend,
+               hk_memory_names[plugin->table.memory]);
     printf("\n| --- |%s", with_native ? " --- |" : "");
     for (int i = 0; i < column_count; i++)
         printf(" --- |");
@@ -57,7 +64,8 @@ static void print_calls(void)
     }
     printf("| **Has run on** | real hardware |");
     for (int i = 0; i < column_count; i++)
-        printf(" %s |", columns[i].table.tested_on ? columns[i].table.tested_on : "**no real hardware**, only a stand-in");
+        printf(" %s |", columns[i].table.tested_on ? columns[i].table.tested_on
+                                                   : "**no real hardware**, only a stand-in");
     printf("\n");
 }
 
@@ -95,7 +103,8 @@ int main(int argc, char **argv)
         }
     }
     print_calls();
-    printf("\nThe reductions that are direct in an allreduce. On the host the others are built, and on a device they are\n"
+    printf("\nThe reductions that are direct in an allreduce. On the host the others are built, and on a "
+           "device they are\n"
            "refused; those that the custom allreduce lacks go to NCCL.\n\n");
     print_reductions();
     return 0;
