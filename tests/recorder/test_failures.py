@@ -47,6 +47,7 @@ class Contents(RecorderTest):
     def test_a_killed_rank_leaves_no_record(self):
         ranks = self.job(3)
         ranks[1].process.kill()
+        ranks[1].process.wait()  # until then, its neighbours could still save its records
         self.do(ranks[::2], "barrier", expect="PEER_LOST")
         self.assertEqual(self.failed_groups(ranks[::2])[0]["no_record"], [1])
         self.assertRegex(self.status(self.default_records, code=1).stdout, r"\n  1 +no record +blamed\n")
