@@ -128,6 +128,7 @@ static void mark_minority(const vote *votes, size_t count)
         }
     }
     for (size_t i = 0; i < count; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every vote has a voter */
         votes[i].voter->differs = !winner || votes[i].hash != winner->hash;
 }
 

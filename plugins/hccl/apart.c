@@ -42,7 +42,7 @@ hocket_status run_apart(void (*run)(void *), void *argument, hocket_status (*che
 {
     errand *task = malloc(sizeof *task);
     if (!task)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return core->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     *task = (errand){run, argument};
     pthread_t thread;
     sigset_t all, before;
@@ -52,7 +52,7 @@ hocket_status run_apart(void (*run)(void *), void *argument, hocket_status (*che
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error) {
         free(task);
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot start a thread: %s", strerror(error));
+        return core->fail(HOCKET_ERR_SYSTEM, "cannot start a thread: %s", strerror(error));
     }
     while (!ends_soon(thread)) {
         hocket_status status = check(context);

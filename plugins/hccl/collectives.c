@@ -100,7 +100,7 @@ hocket_status collective_post(hccl_group *group, const hocket_plugin_op *op, voi
     if (op->kind == HOCKET_PLUGIN_ALLTOALLV) {
         uint64_t *sides = call.arrays = malloc(4 * size * sizeof *sides);
         if (!sides)
-            return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+            return core->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
         call.op.in = describe_side(sides, op->sends, group->size, op->in, group->spare);
         call.op.out = describe_side(sides + 2 * size, op->receives, group->size, op->out,
                                     group->spare + SPARE_BYTES / 2);

@@ -64,7 +64,7 @@ static void take_down(void *argument)
     void *previous;
     if (!group_enter(group, &previous, &noted) || !is_idle(group, &noted) ||
         (group->comm && !TRY(&noted, HcclCommDestroy, group->comm))) {
-        host->log("hccl: a communicator stays until the process ends: %s",
+        core->log("hccl: a communicator stays until the process ends: %s",
                   noted.error[0] ? noted.error : "it has unfinished work, and HCCL has no abort");
         keep_for_ever(group);
         return;
@@ -81,7 +81,7 @@ static void take_down(void *argument)
     for (int i = 0; i < group->scratch_count; i++)
         TRY(&noted, aclrtFree, group->scratch[i]);
     if (noted.error[0])
-        host->log("hccl: while closing a communicator, %s", noted.error);
+        core->log("hccl: while closing a communicator, %s", noted.error);
     pthread_mutex_destroy(&group->lock);
     free(group);
 }
@@ -96,7 +96,7 @@ void group_close(void *handle)
 {
     double deadline = seconds_now() + CLOSE_SECONDS;
     if (run_apart(take_down, handle, check_patience, &deadline))
-        host->log("hccl: a communicator has not closed within %g s, and is left to itself", CLOSE_SECONDS);
+        core->log("hccl: a communicator has not closed within %g s, and is left to itself", CLOSE_SECONDS);
 }
 
 /* ---- The start ---- */
@@ -146,7 +146,7 @@ static hocket_status compare_adopted(const hocket_plugin_site *site, uint64_t *a
     for (int rank = 1; rank < site->size && !status; rank++)
         if (all[rank] != all[0])
             status =
-                host->fail(HOCKET_ERR_MISMATCH, "rank %d has %s root info in config.adopt, and rank 0 has %s",
+                core->fail(HOCKET_ERR_MISMATCH, "rank %d has %s root info in config.adopt, and rank 0 has %s",
                            rank, all[rank] ? "a driver's" : "no",
                            !all[0]     ? "none"
                            : all[rank] ? "another"
@@ -158,7 +158,7 @@ static hocket_status share_root_info(const hocket_plugin_site *site, hccl_group 
 {
     hccl_root_info *all = malloc((size_t)site->size * sizeof *all);
     if (!all)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return core->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     hocket_status status = compare_adopted(site, (void *)all);
     if (!status && !site->adopt && site->rank == 0)
         status = run_step(site, make_root_info, group);
@@ -179,7 +179,7 @@ hocket_status group_open(const hocket_plugin_site *site, void **handle)
         return HOCKET_OK;
     hccl_group *group = calloc(1, sizeof *group);
     if (!group)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return core->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     group->rank = site->rank;
     group->size = site->size;
     choose_context(group, site->device, &group->start);

@@ -31,7 +31,7 @@ static hocket_status release(void *handle, void *memory, void *stream)
     return HOCKET_OK;
 }
 
-const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *given)
+const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *host)
 {
     static const hocket_plugin PLUGIN = {.struct_size = sizeof PLUGIN,
                                          .version = HOCKET_PLUGIN_VERSION,
@@ -47,6 +47,6 @@ const hocket_plugin *hocket_plugin_entry(const hocket_plugin_host *given)
                                          .is_capturing = stream_is_capturing,
                                          .allocate = allocate,
                                          .release = release};
-    host = given;
+    core = host;
     return &PLUGIN;
 }

@@ -53,7 +53,7 @@ hocket_status hccl_issue(const hccl_call *call, size_t bytes, bool capturing)
     hccl_call *apart = malloc(sizeof *apart);
     if (!apart) {
         free(call->arrays);
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return core->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     }
     *apart = *call;
     hocket_status status = run_apart(make_in_context, apart, call->op.check, call->op.context);

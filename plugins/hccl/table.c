@@ -6,7 +6,7 @@
 #include <string.h>
 
 vendor_table vendor;
-const hocket_plugin_host *host;
+const hocket_plugin_host *core;
 
 static void *find(void *library, const char *name, const char **missing)
 {
@@ -24,7 +24,7 @@ static hocket_status fill_table(void)
     acl = acl ? acl : dlopen("libascendcl.so", mode);
     void *hccl = acl ? dlopen("libhccl.so", mode) : NULL;
     if (!hccl)
-        return host->fail(HOCKET_ERR_UNSUPPORTED, "%s; CANN's set_env.sh puts it on LD_LIBRARY_PATH",
+        return core->fail(HOCKET_ERR_UNSUPPORTED, "%s; CANN's set_env.sh puts it on LD_LIBRARY_PATH",
                           dlerror());
 
     const char *missing = NULL;
@@ -37,7 +37,7 @@ static hocket_status fill_table(void)
     *(void **)&vendor.aclGetRecentErrMsg = dlsym(acl, "aclGetRecentErrMsg");
     *(void **)&vendor.HcclGetCommAsyncError = dlsym(hccl, "HcclGetCommAsyncError");
     *(void **)&vendor.HcclGetErrorString = dlsym(hccl, "HcclGetErrorString");
-    return missing ? host->fail(HOCKET_ERR_UNSUPPORTED, "this release of CANN lacks %s", missing) : HOCKET_OK;
+    return missing ? core->fail(HOCKET_ERR_UNSUPPORTED, "this release of CANN lacks %s", missing) : HOCKET_OK;
 }
 
 hocket_status table_load(char *description, size_t capacity)
@@ -54,7 +54,7 @@ hocket_status table_load(char *description, size_t capacity)
     outcome noted = {""};
     uint32_t devices = 0;
     if (!TRY(&noted, aclrtGetDeviceCount, &devices) || devices == 0)
-        return host->fail(HOCKET_ERR_UNSUPPORTED, "there is no NPU%s%s", noted.error[0] ? ": " : "",
+        return core->fail(HOCKET_ERR_UNSUPPORTED, "there is no NPU%s%s", noted.error[0] ? ": " : "",
                           noted.error);
     int32_t major, minor, patch;
     if (vendor.aclrtGetVersion && vendor.aclrtGetVersion(&major, &minor, &patch) == 0)
@@ -84,5 +84,5 @@ bool succeeded(outcome *noted, const char *function, int result)
 
 hocket_status status_of(const outcome *noted)
 {
-    return noted->error[0] ? host->fail(HOCKET_ERR_BACKEND, "%s", noted->error) : HOCKET_OK;
+    return noted->error[0] ? core->fail(HOCKET_ERR_BACKEND, "%s", noted->error) : HOCKET_OK;
 }

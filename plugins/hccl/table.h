@@ -81,7 +81,7 @@ typedef struct vendor_table {
 } vendor_table;
 
 extern vendor_table vendor;
-extern const hocket_plugin_host *host;
+extern const hocket_plugin_host *core;
 
 hocket_status table_load(char *description, size_t capacity);
 

@@ -40,7 +40,7 @@ hocket_status ticket_issue(hccl_group *group, const hocket_plugin_op *op, void *
         put(issued, &group->flying);
     pthread_mutex_unlock(&group->lock);
     if (!issued)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return core->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     issued->op = op;
     if ((issued->event || TRY(&noted, aclrtCreateEventExWithFlag, &issued->event, ACL_EVENT_FOR_HOST)) &&
         TRY(&noted, aclrtRecordEvent, issued->event, stream))

@@ -31,7 +31,7 @@ static hocket_status post_pair(const hocket_plugin_op *op, const entry *transfer
         return status_of(&noted);
     hccl_item *items = malloc(count * sizeof *items);
     if (!items)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return core->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     for (size_t i = 0; i < count; i++)
         items[i] = (hccl_item){transfers[i]->direction == HOCKET_RECV, transfers[i]->buffer,
                                transfers[i]->bytes, HCCL_I8, (uint32_t)transfers[i]->peer};
@@ -50,12 +50,12 @@ hocket_status transfers_post(hccl_group *group, const hocket_plugin_op *op, void
     outcome noted = {""};
     if (!TRY(&noted, aclrtRecordEvent, group->forked, op->stream))
         return status_of(&noted);
-    entry *sorted = (entry *)malloc(op->count * sizeof *sorted);
+    entry *sorted = (entry *)malloc(op->count * sizeof(entry));
     if (!sorted)
-        return host->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
+        return core->fail(HOCKET_ERR_SYSTEM, "cannot allocate memory");
     for (size_t i = 0; i < op->count; i++)
         sorted[i] = &op->transfers[i];
-    qsort((void *)sorted, op->count, sizeof *sorted, by_pair);
+    qsort((void *)sorted, op->count, sizeof(entry), by_pair);
 
     hocket_status status = HOCKET_OK;
     for (size_t first = 0, end = 0; first < op->count && !status; first = end) {
