@@ -159,6 +159,10 @@ static bool is_right(const ordeal *plan, int rank)
     if (rank == plan->setting.victim || plan->setting.victim == EVERY_RANK)
         return says_one_of(own->error, plan->victim_says) &&
                (!plan->victim_fails_within || own->seconds < plan->victim_fails_within);
+    /* A rank that comes after the others have given up finds only that the store is gone. */
+    if (plan->others_status != HOCKET_ERR_TIMEOUT && own->failure.status == HOCKET_ERR_TIMEOUT &&
+        strstr(own->error, "rank 0, which serves the store"))
+        return true;
     if (plan->others_status && own->failure.status != plan->others_status)
         return false;
     bool starting = strcmp(own->call, "hocket_init") == 0;
