@@ -9,27 +9,9 @@ import torch
 from torch import Tensor
 
 from hocket import DType, Span, from_address
+from hocket._arrays import DTYPES
 
-_NAMES = {
-    "int8": DType.I8,
-    "uint8": DType.U8,
-    "int16": DType.I16,
-    "uint16": DType.U16,
-    "int32": DType.I32,
-    "uint32": DType.U32,
-    "int64": DType.I64,
-    "uint64": DType.U64,
-    "float16": DType.F16,
-    "bfloat16": DType.BF16,
-    "float32": DType.F32,
-    "float64": DType.F64,
-    "float8_e4m3fn": DType.F8E4M3,
-    "float8_e5m2": DType.F8E5M2,
-    "bool": DType.BOOL,
-    "complex64": DType.C64,
-    "complex128": DType.C128,
-}
-CODES: dict[torch.dtype, int] = {getattr(torch, name): int(code) for name, code in _NAMES.items()}
+CODES: dict[torch.dtype, int] = {getattr(torch, name): int(code) for name, code in DTYPES.items()}
 # Any other type can still be moved, as unsigned integers of its size.
 _CARRIERS = {1: DType.U8, 2: DType.U16, 4: DType.U32, 8: DType.U64}
 # No vendor reduces bools, so they go as the type of byte for which it has MIN and MAX.
